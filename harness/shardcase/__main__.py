@@ -1,0 +1,3 @@
+from shardcase.cli import main
+
+main()

@@ -1,0 +1,90 @@
+"""Every case at hand: the built-in ones and a team's own."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import get_args
+
+from packaging.utils import canonicalize_name
+
+from shardcase.cases.loading import Case, load_case
+from shardcase.cases.schema import Symptom
+from shardcase.errors import BadInput, unknown
+from shardcase.paths import built_in_cases
+
+
+@dataclass
+class Catalogue:
+    cases: dict[str, Case] = field(default_factory=dict)
+    broken: dict[str, BadInput] = field(default_factory=dict)
+    """Folders that could not be loaded, by id. They never stop the others."""
+
+    def get(self, case_id: str) -> Case:
+        if case_id in self.cases:
+            return self.cases[case_id]
+        raise self.broken.get(case_id) or unknown("case", case_id, [*self.cases, *self.broken])
+
+    def select(
+        self,
+        ids: Sequence[str] | None = None,
+        *,
+        libraries: Sequence[str] | None = None,
+        symptoms: Sequence[str] | None = None,
+        tags: Sequence[str] | None = None,
+    ) -> list[Case]:
+        """The named cases, or all current ones, that pass each filter by any of its values."""
+        if ids:
+            loadable = [i for i in dict.fromkeys(ids) if i in self.cases or i not in self.broken]
+            chosen = [self.get(case_id) for case_id in loadable or ids]
+        else:
+            chosen = [case for case in self.cases.values() if not case.file.deprecated]
+        filters: list[tuple[str, Sequence[str], Callable[[Case], Sequence[str]]]] = [
+            (
+                "library",
+                [canonicalize_name(name) for name in libraries or ()],
+                lambda case: [canonicalize_name(case.file.library)],
+            ),
+            ("symptom", symptoms or (), lambda case: [case.file.symptom]),
+            ("tag", tags or (), lambda case: case.file.tags),
+        ]
+        for kind, wanted, values_of in filters:
+            known = {value for case in self.cases.values() for value in values_of(case)}
+            known.update(get_args(Symptom) if kind == "symptom" else ())
+            for value in wanted:
+                if value not in known:
+                    raise unknown(kind, value, known)
+            chosen = [c for c in chosen if not wanted or set(wanted) & set(values_of(c))]
+        if not chosen:
+            raise BadInput("No case passes all of these filters. See: shardcase list")
+        return chosen
+
+    def problems(self, ids: Sequence[str] | None = None) -> list[BadInput]:
+        """What is wrong with the named cases, or with any if none is named."""
+        return [error for case_id, error in self.broken.items() if not ids or case_id in ids]
+
+
+def load_catalogue(extra: Iterable[Path] | None = None) -> Catalogue:
+    catalogue = Catalogue()
+    folders = [folder for root in [built_in_cases(), *(extra or ())] for folder in _folders(root)]
+    for folder in dict.fromkeys(folders):
+        if taken := catalogue.cases.get(folder.name):
+            catalogue.broken[folder.name] = BadInput(
+                f"{folder}: this id is taken by {taken.folder}. Rename the folder."
+            )
+            continue
+        try:
+            catalogue.cases[folder.name] = load_case(folder)
+        except BadInput as error:
+            catalogue.broken[folder.name] = error
+    return catalogue
+
+
+def _folders(root: Path) -> list[Path]:
+    if not root.is_dir():
+        raise BadInput(f"--cases: {root} is not a folder.")
+    if (root / "case.toml").exists():
+        return [root.resolve()]
+    files = [*root.glob("*/case.toml"), *root.glob("*/scenario.py")]
+    if not files:
+        raise BadInput(f"--cases: {root} holds no case. A case is a sub-folder with a case.toml.")
+    return sorted({file.parent.resolve() for file in files})

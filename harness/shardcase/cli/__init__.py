@@ -1,0 +1,65 @@
+"""The command line. Each public module here is one command, and exposes it as `command`.
+
+`command` is a function, or a `typer.Typer` when it has sub-commands. A trailing underscore keeps a
+module's name clear of Python's own. Only the command that was asked for is imported, so a light
+one never pays for a heavy one.
+"""
+
+import pkgutil
+import signal
+import sys
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from shardcase.errors import CouldNotRun, Exit, ShardcaseError
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"shardcase {version('shardcase')}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Reproduce large-model infrastructure failures: real libraries, tiny models, real ranks.
+
+    Exit codes: 0 as expected, 1 not as expected, 2 bad input, 3 could not run.
+    """
+
+
+def build_app(only: str | None = None) -> typer.Typer:
+    """The application, holding just the command `only` if there is such a command."""
+    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+    app.callback()(_root)
+    modules = {m.name.rstrip("_"): m.name for m in pkgutil.iter_modules(__path__)}
+    names = sorted(name for name in modules if not name.startswith("_"))
+    for name in [only] if only in names else names:
+        command = import_module(f"{__name__}.{modules[name]}").command
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name)(command)
+    return app
+
+
+def main() -> None:
+    # A scheduler's or CI's cancellation cleans up and keeps finished results, as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        build_app(sys.argv[1] if len(sys.argv) > 1 else None)(prog_name="shardcase")
+    except ShardcaseError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(error.exit_code)
+    except OSError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(CouldNotRun.exit_code)
+    except KeyboardInterrupt:
+        sys.exit(Exit.INTERRUPTED)

@@ -1,0 +1,77 @@
+"""What an environment must contain, and how ranks start in it."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from shardcase.launch.options import Device
+
+PYTHON = "3.11"
+# No local version label: an index or find-links folder that offers a CPU build gets to supply it.
+TORCH = "torch==2.13.0"
+
+
+def name_of(requirement: str) -> str:
+    return canonicalize_name(Requirement(requirement).name)
+
+
+def merged(*layers: Iterable[str]) -> tuple[str, ...]:
+    """Requirements in a fixed order; a layer replaces earlier ones' of the same name."""
+    by_name: dict[str, set[str]] = {}
+    for layer in layers:
+        added: dict[str, set[str]] = {}
+        for requirement in layer:
+            added.setdefault(name_of(requirement), set()).add(str(Requirement(requirement)))
+        by_name |= added
+    return tuple(line for name in sorted(by_name) for line in sorted(by_name[name]))
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class Spec:
+    label: str
+    """What to call it in messages."""
+    python: str = PYTHON
+    requirements: tuple[str, ...] = (TORCH,)
+    overrides: tuple[str, ...] = ()
+    lock: Path | None = None
+    """Where its lock is kept. Without that file, it is resolved on first use."""
+    base: "Spec | None" = None
+    """The environment whose pins this one stays close to."""
+    preload: tuple[str, ...] = ()
+    variables: Mapping[str, str] = field(default_factory=dict)
+    cpu_variables: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def forced(self) -> tuple[str, ...]:
+        """The overrides, torch included: old libraries cap it far below the pin."""
+        return merged((r for r in self.requirements if name_of(r) == "torch"), self.overrides)
+
+    @property
+    def inputs(self) -> str:
+        """A digest of everything that a lock is resolved from."""
+        return digest(self.python, self.requirements, self.forced)
+
+    def variables_on(self, device: Device) -> dict[str, str]:
+        return {**self.variables, **(self.cpu_variables if device == "cpu" else {})}
+
+    def changed(self, label: str, requirements: Iterable[str]) -> "Spec":
+        """This environment with some requirements added or replaced, and no lock of its own."""
+        new = merged(requirements)
+        overridden = {name_of(override) for override in self.overrides}
+        return replace(
+            self,
+            label=label,
+            requirements=merged(self.requirements, new),
+            overrides=merged(self.overrides, (r for r in new if name_of(r) in overridden)),
+            lock=None,
+            base=self,
+        )
