@@ -1,21 +1,16 @@
-"""Where shardcase's own files are, in a checkout and in a wheel."""
+"""Where the built-in cases and the cache are."""
 
 import os
 from pathlib import Path
 
 from platformdirs import user_cache_path
 
-PACKAGE = Path(__file__).resolve().parent
+from shardcase.worker.places import PACKAGE
 
 
 def built_in_cases() -> Path:
     installed = PACKAGE / "_cases"
     return installed if installed.is_dir() else PACKAGE.parents[1] / "cases"
-
-
-def fixtures() -> Path:
-    installed = PACKAGE.parent / "shardcase_fixtures"
-    return installed if installed.is_dir() else PACKAGE.parents[1] / "fixtures" / installed.name
 
 
 def cache() -> Path:

@@ -7,8 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from shardcase.errors import BadInput
+from shardcase.launch.options import DeviceChoice, Launcher
+
 if TYPE_CHECKING:
     from rich.console import Console
+
+    from shardcase.cases.loading import Case
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON document on stdout.")]
 CaseIds = Annotated[
@@ -29,6 +34,23 @@ Symptoms = Annotated[
 Tags = Annotated[
     list[str] | None, typer.Option("--tag", metavar="NAME", help="Only cases with this tag.")
 ]
+DeviceOption = Annotated[
+    DeviceChoice, typer.Option("--device", help="auto is CUDA where there is a GPU.")
+]
+LauncherOption = Annotated[Launcher, typer.Option("--launcher", help="How ranks are started.")]
+Jobs = Annotated[
+    int,
+    typer.Option("--jobs", "-j", min=1, help="Environments at once, within the cores and GPUs."),
+]
+Shard = Annotated[
+    str | None, typer.Option("--shard", metavar="I/N", help="Only part I of N of the cases.")
+]
+Out = Annotated[
+    Path | None,
+    typer.Option(
+        "--out", metavar="DIR", help="The run folder. Default: results/runs/<new>."
+    ),
+]
 
 
 def console(*, stderr: bool = False) -> "Console":
@@ -46,3 +68,27 @@ def print_json(document: object) -> None:
 
 def warn(message: object) -> None:
     print(f"warning: {message}", file=sys.stderr)
+
+
+def chosen_cases(
+    ids: list[str] | None,
+    folders: list[Path] | None,
+    libraries: list[str] | None = None,
+    symptoms: list[str] | None = None,
+    tags: list[str] | None = None,
+) -> "tuple[list[Case], bool]":
+    """The selected cases, and whether one that was asked for is broken. Reports broken ones."""
+    from shardcase.cases.catalogue import load_catalogue
+
+    catalogue = load_catalogue(folders)
+    try:
+        cases = catalogue.select(ids, libraries=libraries, symptoms=symptoms, tags=tags)
+    except BadInput as error:
+        for problem in catalogue.problems():
+            if problem is not error:
+                warn(problem)
+        raise
+    fatal = catalogue.problems(ids)
+    for problem in catalogue.problems():
+        print(f"{'error' if problem in fatal else 'warning'}: {problem}", file=sys.stderr)
+    return cases, bool(fatal)

@@ -9,7 +9,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from shardcase.launch.options import Device
+from shardcase.launch.options import DEVICES, Device
 
 PYTHON = "3.11"
 # No local version label: an index or find-links folder that offers a CPU build gets to supply it.
@@ -59,6 +59,15 @@ class Spec:
     def inputs(self) -> str:
         """A digest of everything that a lock is resolved from."""
         return digest(self.python, self.requirements, self.forced)
+
+    @property
+    def identity(self) -> str:
+        """Equal for specs that can share one server."""
+        locked = self.lock.read_bytes().hex() if self.lock and self.lock.is_file() else None
+        variables = [sorted(self.variables_on(device).items()) for device in DEVICES]
+        return digest(
+            self.inputs, locked or (self.base and self.base.identity), self.preload, variables
+        )
 
     def variables_on(self, device: Device) -> dict[str, str]:
         return {**self.variables, **(self.cpu_variables if device == "cpu" else {})}

@@ -1,0 +1,15 @@
+"""A case as `list` and `show` give it in JSON."""
+
+from typing import Any
+
+from shardcase.cases.loading import Case
+
+_BRIEF = {"title", "library", "kind", "symptom", "tags", "source", "fixed_in", "deprecated"}
+
+
+def brief(case: Case) -> dict[str, Any]:
+    return {"id": case.id, **case.file.model_dump(mode="json", include=_BRIEF)}
+
+
+def whole(case: Case) -> dict[str, Any]:
+    return {"id": case.id, **case.file.model_dump(mode="json")}

@@ -1,0 +1,65 @@
+from typing import Annotated
+
+import typer
+
+from shardcase.cases.catalogue import load_catalogue
+from shardcase.cases.loading import Case
+from shardcase.cases.schema import Signature
+from shardcase.cases.summary import whole
+from shardcase.cli import _shared as shared
+from shardcase.results.terminal import facts
+
+
+def command(
+    case_id: Annotated[str, typer.Argument(metavar="CASE")],
+    folders: shared.CaseDirs = None,
+    as_json: shared.JsonFlag = False,
+) -> None:
+    """Show one case: its cause, remedy, variants, environments and shims."""
+    case = load_catalogue(folders).get(case_id)
+    if as_json:
+        shared.print_json({"cases": [whole(case)]})
+        return
+    file, console = case.file, shared.console()
+    sections: dict[str, list[tuple[str, str | None]]] = {
+        f"{case.id}: {file.title}": [
+            ("deprecated", file.deprecated),
+            ("kind", f"{file.kind} ({file.symptom}), {file.library}"),
+            ("cause", file.cause),
+            ("affects", file.affects),
+            ("remedy", file.remedy or "None is known."),
+            ("fixed in", file.fixed_in),
+            ("report", file.source or "None; found with shardcase."),
+            ("reported on", ", ".join(f"{name} {v}" for name, v in file.reported.items())),
+            ("property", file.property),
+            ("tags", ", ".join(file.tags)),
+            ("folder", str(case.folder)),
+        ],
+        "Variants": [(name, _variant(case, name)) for name in file.variants],
+        "Environments": [
+            (name, f"Python {spec.python}, {', '.join(spec.requirements)}")
+            for name, spec in case.environments.items()
+        ],
+        "Shims": [(name, f"{', '.join(s.devices)}: {s.why}") for name, s in file.shims.items()],
+    }
+    for heading, rows in sections.items():
+        if rows:
+            console.print(heading, style="bold")
+            console.print(facts(rows), "")
+
+
+def _variant(case: Case, name: str) -> str:
+    variant = case.file.variants[name]
+    lines = [f"{variant.role}, in {case.environment_of(name)}: {variant.about}"]
+    for signature in variant.signatures:
+        devices = [d if d in case.file.run_on else f"{d} (never run)" for d in signature.devices]
+        lines.append(f"{signature.fidelity} on {', '.join(devices)}: {_failure(signature)}")
+    return "\n".join(lines)
+
+
+def _failure(signature: Signature) -> str:
+    if signature.type:
+        return f"{signature.type} under {signature.frame}"
+    if signature.difference:
+        return f"{signature.difference!r} differs from the reference"
+    return " or ".join(signature.signal) or f"a hang in {' and '.join(signature.hang)}"

@@ -1,0 +1,105 @@
+"""An interpreter, and what it turned out to have."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+from pydantic import BaseModel
+
+from shardcase.errors import BadInput, CouldNotRun
+from shardcase.launch.options import DeviceChoice
+from shardcase.launch.placement import Card, visible_cards
+from shardcase.worker.places import BOOT
+from shardcase.worker.probe import driver_version
+from shardcase.worker.text import clipped
+
+OLDEST_PYTHON = (3, 10)
+
+
+class Gpu(BaseModel):
+    name: str
+    memory: int
+    free_memory: int
+    """In bytes, when the interpreter was asked."""
+
+
+class Cuda(BaseModel):
+    driver: str
+    cuda: str | None
+    nccl: str | None
+    nvcc: bool
+    gpus: list[Gpu]
+
+
+class Interpreter(BaseModel):
+    path: Path
+    python: str
+    packages: dict[str, str]
+    cuda: Cuda | None
+
+    def version_of(self, package: str) -> str | None:
+        return self.packages.get(canonicalize_name(package))
+
+    def gpus_for(self, choice: DeviceChoice) -> list[Card]:
+        """The GPUs that ranks may use. None means the CPU, which "cuda" never falls back to."""
+        if choice == "cuda" and not self.cuda:
+            require_driver()
+            raise CouldNotRun(
+                f"CUDA was asked for, but torch {self.version_of('torch')} in {self.path} sees no "
+                "GPU. Check CUDA_VISIBLE_DEVICES, and that this torch is a CUDA build."
+            )
+        found = self.cuda.gpus if self.cuda and choice != "cpu" else []
+        return visible_cards([gpu.free_memory for gpu in found])
+
+
+def require_driver() -> None:
+    if driver_version() is None:
+        raise CouldNotRun(
+            "CUDA was asked for, but this machine has no GPU: there is no NVIDIA driver "
+            "(libcuda.so.1). Choose the device cpu, or auto."
+        )
+
+
+def probe(python: Path, variables: Mapping[str, str]) -> Interpreter:
+    command = [str(python), str(BOOT), "probe"]
+    try:
+        done = subprocess.run(
+            command, env=variables, capture_output=True, text=True, errors="replace", timeout=600
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise CouldNotRun(f"{python} cannot be run: {error}") from None
+    if done.returncode:
+        raise CouldNotRun(f"{python} is broken:\n{clipped(done.stderr, 2000)}")
+    return Interpreter(path=python, **json.loads(done.stdout.splitlines()[-1]))
+
+
+def probe_given(given: str | Path, variables: Mapping[str, str]) -> Interpreter:
+    """The interpreter that a user named: a program, a name on PATH or a virtual environment."""
+    path = Path(given).expanduser()
+    found = shutil.which(path / "bin" / "python" if path.is_dir() else path)
+    if not found:
+        raise BadInput(f"--python: there is no interpreter at {given}.")
+    python = Path(os.path.abspath(found))  # resolving the link would leave the environment
+    try:
+        asked = subprocess.run(
+            [python, "-V"], stdin=subprocess.DEVNULL, capture_output=True, timeout=60
+        )
+        version = re.match(rb"Python (\d+)\.(\d+)", asked.stdout + asked.stderr)
+    except (OSError, subprocess.TimeoutExpired):
+        version = None
+    if not version:
+        raise BadInput(f"--python: {python} is not a working Python interpreter.")
+    if (int(version[1]), int(version[2])) < OLDEST_PYTHON:
+        oldest = ".".join(map(str, OLDEST_PYTHON))
+        raise BadInput(
+            f"--python: {python} is {version[0].decode()}; ranks need {oldest} or newer."
+        )
+    interpreter = probe(python, variables)
+    if not interpreter.version_of("torch"):
+        raise BadInput(f"--python: {python} has no torch. Name an interpreter that has.")
+    return interpreter

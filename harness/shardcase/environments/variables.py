@@ -1,0 +1,38 @@
+"""The environment variables that a case's ranks start with."""
+
+import os
+import re
+
+from shardcase.environments import bytecode
+
+_OFFLINE = {
+    "HF_HUB_OFFLINE": "1",
+    "HF_DATASETS_OFFLINE": "1",
+    "TRANSFORMERS_OFFLINE": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "DO_NOT_TRACK": "1",
+    "WANDB_MODE": "disabled",
+    "TOKENIZERS_PARALLELISM": "false",
+    # glibc then sends no DNS query, which also stops a hub client that has no offline switch.
+    "RES_OPTIONS": "attempts:0",
+}
+# What an outer launcher or scheduler says about *its* ranks would mislead libraries about ours.
+_OUTER = re.compile(
+    r"(SLURM|OMPI|PMI|PMIX|MV2|TORCHELASTIC|PET)_.*|(LOCAL_)?(RANK|WORLD_SIZE)|MASTER_(ADDR|PORT)"
+    r"|(?i:(https?|all)_proxy)|PYTHONDONTWRITEBYTECODE|PYTHONOPTIMIZE|PYTEST_.*"
+)
+_OTHER_PYTHON = re.compile(r"PYTHON(PATH|HOME|WARNINGS)|VIRTUAL_ENV")
+
+
+def base_variables(*, built: bool) -> dict[str, str]:
+    """For an environment that shardcase `built`, or for a user's own, which keeps its path."""
+    variables = {name: value for name, value in os.environ.items() if not _OUTER.fullmatch(name)}
+    if built:
+        variables = {n: value for n, value in variables.items() if not _OTHER_PYTHON.fullmatch(n)}
+    return {
+        **variables,
+        **_OFFLINE,
+        "OMP_NUM_THREADS": "1",
+        "PYTHONPYCACHEPREFIX": str(bytecode.prefix()),
+        "PYTHONUTF8": "1",
+    }

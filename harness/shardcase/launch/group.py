@@ -1,0 +1,217 @@
+"""A set of live ranks in one process group, and the supervision of each job they run."""
+
+import contextlib
+import hashlib
+import os
+import shutil
+import time
+from collections.abc import Iterable
+
+from shardcase.errors import CouldNotRun
+from shardcase.launch import blame
+from shardcase.launch.blame import RankState
+from shardcase.launch.options import Launcher
+from shardcase.launch.outcome import Failure, Outcome
+from shardcase.launch.placement import Placement
+from shardcase.launch.session import Session
+from shardcase.worker.channel import Channel, Message
+from shardcase.worker.rank import STACK_SIGNAL
+from shardcase.worker.text import clipped, read_clipped
+
+LOG_LIMIT = 200_000
+_START_SECONDS = 600
+"""For imports, which a cold bytecode cache or a network disk makes slow. A job's is extra."""
+_ANSWER_SECONDS = 1
+_CAUSE_SECONDS = 5
+_EXIT_SECONDS = 30
+
+
+def rank_seeds(seed: int, world_size: int) -> list[int]:
+    """Distinct 32-bit seeds, unrelated to those of the next `seed`."""
+    first = int.from_bytes(hashlib.blake2s(str(seed).encode(), digest_size=4).digest(), "big")
+    return [(first + rank) % 2**32 for rank in range(world_size)]
+
+
+class Group:
+    def __init__(
+        self,
+        session: Session,
+        placement: Placement,
+        *,
+        launcher: Launcher | None = None,
+        check_collectives: bool = False,
+    ) -> None:
+        self._session, self._number = session, next(session.numbers)
+        self._states = [RankState(rank) for rank in range(len(placement.seats))]
+        self._channels: dict[int, Channel] = {}
+        self._dead: list[RankState] = []
+        self._jobs: list[Message] = []
+        self._launcher: Launcher = launcher or session.launcher
+        self._why_not_fork: str | None = None
+        self._trouble: str | None = None
+        self._gone = self._stopped = False
+        self._folder = f"{session.folder}/{self._number}"
+        os.mkdir(self._folder)
+        session.groups[self._number] = self
+        configs = [
+            {
+                "address": session.address,
+                "group": self._number,
+                "rank": rank,
+                "world_size": len(placement.seats),
+                "backend": placement.backend,
+                "device": seat.device,
+                "variables": seat.variables,
+                "preload": session.preload,
+                "check_collectives": check_collectives,
+                "files": f"{self._folder}/{rank}",
+            }
+            for rank, seat in enumerate(placement.seats)
+        ]
+        session.start(self._number, configs, self._launcher)
+
+    @property
+    def usable(self) -> bool:
+        """Whether every rank is still there for another job."""
+        while self._session.alive and self._session.pump(0):
+            pass
+        return self._session.alive and not (self._stopped or self._dead or self._trouble)
+
+    def run(self, job: Message, *, timeout: float, seed: int) -> Outcome:
+        """Run a job on every rank. After a failure the group is stopped."""
+        began = time.monotonic()
+        seeds = rank_seeds(seed, len(self._states))
+        self._jobs = [{**job, "op": "job", "seed": rank_seed} for rank_seed in seeds]
+        try:
+            for state in self._states:
+                state.report = state.answer = None
+            for rank in self._channels:
+                self._send(rank, self._jobs[rank])
+            failure = self._supervise(timeout)
+            logs = [self._take_log(state.rank) for state in self._states]
+        except BaseException:
+            self.stop(wait=False)
+            raise
+        reports = [state.report for state in self._states if state.report]
+        self._session.learn(name for report in reports for name in report.get("imported", ()))
+        if failure:
+            self.stop()
+        seconds = time.monotonic() - began
+        return Outcome(
+            failure,
+            [] if failure else reports,
+            logs,
+            seeds,
+            self._launcher,
+            self._why_not_fork,
+            seconds,
+        )
+
+    def stop(self, *, wait: bool = True) -> None:
+        if not self._session.alive:
+            return
+        if not self._stopped:
+            self._stopped = True
+            self._session.tell(op="stop", group=self._number)
+        if wait:
+            self._session.wait(lambda: self._gone, _EXIT_SECONDS)
+
+    def hear(self, message: Message, channel: Channel) -> None:
+        event = message["event"]
+        if event == "starting":
+            self._launcher, self._why_not_fork = message["via"], message["unsafe"]
+        elif event == "unable":
+            self._trouble = clipped(message["why"], 4000)
+        elif event == "gone":
+            self._gone = True
+            del self._session.groups[self._number]
+            shutil.rmtree(self._folder, ignore_errors=True)
+        elif message["rank"] is None:
+            log = read_clipped(f"{self._folder}/0.log", 4000)
+            self._trouble = f"{self._launcher} exited with status {message['code']}.\n{log}"
+        else:
+            self._hear_rank(self._states[message["rank"]], message, channel)
+
+    def _hear_rank(self, state: RankState, message: Message, channel: Channel) -> None:
+        match message["event"]:
+            case "hello":
+                state.pid, self._channels[state.rank] = message["pid"], channel
+                if self._jobs:
+                    self._send(state.rank, self._jobs[state.rank])
+            case "up":
+                state.up = True
+            case "alive":
+                state.answer = message
+            case "exit":
+                state.exit_code = message["code"]
+                self._dead.append(state)
+            case _:
+                state.report = message
+
+    def _send(self, rank: int, message: Message) -> None:
+        with contextlib.suppress(OSError):  # its exit is reported, or the deadline passes
+            self._channels[rank].send(**message)
+
+    def _supervise(self, timeout: float) -> Failure | None:
+        states, wait = self._states, self._session.wait
+
+        def failed() -> bool:
+            return self._trouble is not None or any(s.raised or s.died for s in states)
+
+        if not wait(lambda: failed() or all(s.up for s in states), _START_SECONDS):
+            timeout = _START_SECONDS
+        elif wait(lambda: failed() or all(s.report for s in states), timeout) and not failed():
+            return None
+        if self._trouble:
+            raise CouldNotRun(f"The ranks could not be started: {self._trouble}".strip())
+        if not failed():
+            hang = self._look_at_hang(timeout)
+            if not failed():
+                return hang
+        return self._find_cause()
+
+    def _find_cause(self) -> Failure:
+        states = self._states
+        # A death can be reported after the errors it causes. A dead rank never answers.
+        if not any(s.died for s in states):
+            self._ask(s for s in states if not s.report and s.pid)
+
+        def found() -> bool:
+            causes = (s.died or (s.raised and not s.lost_a_peer) for s in states)
+            return any(causes) or all(s.report for s in states)
+
+        self._session.wait(found, _CAUSE_SECONDS)
+        self._session.pump(0)
+        self._read_dumps()
+        return blame.first_cause([*self._dead, *states])
+
+    def _look_at_hang(self, seconds: float) -> Failure:
+        stuck = [s for s in self._states if not s.report and s.pid and s.exit_code is None]
+        self._ask((s for s in self._states if s.pid), collective=True)
+        for pid in filter(None, (state.pid for state in stuck)):
+            with contextlib.suppress(OSError):
+                os.kill(pid, STACK_SIGNAL)
+        deadline = time.monotonic() + _ANSWER_SECONDS
+        while time.monotonic() < deadline and not all("boot.py" in s.dump for s in stuck):
+            self._session.pump(0.005)
+            self._read_dumps()
+        return blame.hang(self._states, seconds)
+
+    def _ask(self, states: Iterable[RankState], *, collective: bool = False) -> None:
+        asked = list(states)
+        for state in asked:
+            self._send(state.rank, {"op": "ask", "collective": collective})
+        self._session.wait(
+            lambda: all(s.answer or s.exit_code is not None for s in asked), _ANSWER_SECONDS
+        )
+
+    def _read_dumps(self) -> None:
+        for state in self._states:
+            state.dump = read_clipped(f"{self._folder}/{state.rank}.stack", LOG_LIMIT)
+
+    def _take_log(self, rank: int) -> str:
+        path = f"{self._folder}/{rank}.log"
+        log = read_clipped(path, LOG_LIMIT)
+        if log:
+            os.truncate(path, 0)
+        return log

@@ -1,0 +1,81 @@
+"""Each variant of a case as a pytest item."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from shardcase.cases.loading import load_case
+from shardcase.errors import ShardcaseError
+from shardcase.results.terminal import details
+from shardcase.runner import Runner
+from shardcase.schedule import Task, batches
+from shardcase.stage import Settings
+
+_RUNNER = pytest.StashKey[Runner]()
+
+
+def settings_of(config: pytest.Config) -> Settings:
+    options = config.option
+    return Settings.checked(
+        options.shardcase_device, options.shardcase_launcher, options.shardcase_python
+    )
+
+
+def _runner(config: pytest.Config) -> Runner:
+    if _RUNNER not in config.stash:
+        config.stash[_RUNNER] = Runner(settings_of(config), print)
+        config.add_cleanup(config.stash[_RUNNER].close)
+    return config.stash[_RUNNER]
+
+
+class CaseCollector(pytest.File):
+    def collect(self) -> Iterator[pytest.Item]:
+        try:
+            case = load_case(self.path.parent)
+        except ShardcaseError as error:
+            # A failing item, because an error in collection would stop the other cases.
+            yield BrokenCase.from_parent(self, name="case.toml", error=error)
+            return
+        tag = self.config.option.shardcase_tag
+        if case.file.deprecated or (tag and tag not in case.file.tags):
+            return
+        for batch in batches([Task(case, variant) for variant in case.file.variants]):
+            for task in batch:
+                yield VariantItem.from_parent(self, name=task.variant, task=task)
+
+
+class BrokenCase(pytest.Item):
+    def __init__(self, *, error: ShardcaseError, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self._error = error
+
+    def runtest(self) -> None:
+        pytest.fail(str(self._error), pytrace=False)
+
+
+class VariantItem(pytest.Item):
+    def __init__(self, *, task: Task, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self._task = task
+        role = task.case.file.variants[task.variant].role
+        self.extra_keyword_matches.update([task.case.id, role])
+
+    def runtest(self) -> None:
+        try:
+            runner = _runner(self.config)
+        except ShardcaseError as error:
+            raise pytest.fail.Exception(str(error), pytrace=False) from None
+        finished = runner.run(self._task.case, self._task.variant)
+        result = finished.result
+        if result.verdict == "skipped":
+            pytest.skip(result.reason or "")
+        if not result.as_expected:
+            for rank, log in enumerate(finished.logs[-1] if finished.logs else ()):
+                self.add_report_section("call", f"rank {rank}", log)
+            lines = [f"{label}: {text}" for label, text in details(self._task.case, result) if text]
+            pytest.fail("\n".join([f"{result.name}: {result.verdict}", *lines]), pytrace=False)
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, self._task.name

@@ -1,0 +1,41 @@
+"""The pytest plugin: the `ranks` fixture, and case folders as test items.
+
+Every pytest run in the environment loads this module, so it imports the rest only on use.
+"""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, get_args
+
+import pytest
+
+from shardcase.launch.options import DeviceChoice, Launcher
+
+if TYPE_CHECKING:
+    from shardcase.ranks import Ranks
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("shardcase")
+    group.addoption("--shardcase-device", choices=get_args(DeviceChoice), default="auto")
+    group.addoption("--shardcase-launcher", choices=get_args(Launcher), default="fork")
+    group.addoption("--shardcase-python", metavar="PATH", help="run cases in this interpreter")
+    group.addoption("--shardcase-tag", metavar="NAME", help="collect only cases with this tag")
+
+
+def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    if file_path.name != "case.toml" or not file_path.with_name("scenario.py").exists():
+        return None
+    from shardcase.pytest_items import CaseCollector
+
+    return CaseCollector.from_parent(parent, path=file_path)
+
+
+@pytest.fixture(scope="session")
+def ranks(pytestconfig: pytest.Config) -> Iterator["Ranks"]:
+    """A `shardcase.Ranks`. Launches get fresh processes, so tests and examples can share it."""
+    from shardcase.ranks import Ranks
+
+    options = pytestconfig.option
+    with Ranks(device=options.shardcase_device, launcher=options.shardcase_launcher) as made:
+        yield made

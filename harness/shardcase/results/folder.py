@@ -1,0 +1,112 @@
+"""A run folder: results.json, kept whole after every result, and the ranks' logs."""
+
+import json
+import os
+import platform
+import secrets
+import threading
+from collections.abc import Sequence
+from datetime import datetime, timezone
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from shardcase.cases.loading import Case
+from shardcase.errors import BadInput
+from shardcase.files import write_atomically
+from shardcase.redaction import redacted
+from shardcase.results.schema import CaseRecord, Host, Run
+from shardcase.runner import Finished
+
+DEFAULT_ROOT = Path("results", "runs")
+RESULTS = "results.json"
+_LOGS = "rank-logs"
+
+
+def _now() -> datetime:
+    return datetime.now(timezone.utc).replace(microsecond=0)
+
+
+def _unique(moment: datetime) -> str:
+    return f"{moment:%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
+
+
+def public(value: Any) -> Any:
+    """A JSON value with every string in it redacted."""
+    if isinstance(value, dict):
+        return {key: public(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [public(item) for item in value]
+    return redacted(value) if isinstance(value, str) else value
+
+
+class RunFolder:
+    """Collects one run. It never overwrites another run, finished or under way."""
+
+    def __init__(self, out: Path | None, cases: Sequence[Case]) -> None:
+        host = Host(system=platform.system(), machine=platform.machine(), cores=os.cpu_count() or 1)
+        self.run = Run(shardcase=version("shardcase"), started=_now(), host=host)
+        for case in cases:
+            self.run.cases[case.id] = CaseRecord.model_validate(case.file, from_attributes=True)
+        self._order = [f"{case.id}/{variant}" for case in cases for variant in case.file.variants]
+        self._writing = threading.Lock()
+        self.path = out or DEFAULT_ROOT / _unique(self.run.started)
+        if self.path.exists() and not self.path.is_dir():
+            raise BadInput(f"--out: {self.path} is a file. Name a folder.")
+        self._lock = self._claim()
+        self._set_earlier_run_aside()
+        self._save()
+
+    def __enter__(self) -> "RunFolder":
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        try:
+            with self._writing:
+                if kind is None:
+                    self.run.finished = _now()
+                    self._save()
+        finally:
+            self._lock.release()
+
+    def add(self, finished: Finished) -> None:
+        result = finished.result
+        for index, (phase, logs) in enumerate(zip(result.phases, finished.logs, strict=True), 1):
+            stem = f"{_LOGS}/{result.name}/{index}-{phase.function}"
+            phase.logs = [f"{stem}-rank{rank}.log" for rank in range(len(logs))]
+            for name, log in zip(phase.logs, logs, strict=True):
+                write_atomically(self.path / name, redacted(log))
+        with self._writing:
+            if result.environment and finished.environment:
+                self.run.environments[result.environment] = finished.environment
+            self.run.results.append(result)
+            self.run.results.sort(key=lambda each: self._order.index(each.name))
+            self._save()
+
+    def document(self) -> Any:
+        return public(self.run.model_dump(mode="json"))
+
+    def _save(self) -> None:
+        write_atomically(self.path / RESULTS, json.dumps(self.document(), indent=1) + "\n")
+
+    def _claim(self) -> FileLock:
+        while True:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock = FileLock(self.path / ".lock", thread_local=False)
+            try:
+                lock.acquire(blocking=False)
+            except Timeout:
+                self.path /= _unique(self.run.started)
+            else:
+                return lock
+
+    def _set_earlier_run_aside(self) -> None:
+        earlier = [self.path / name for name in (RESULTS, _LOGS) if (self.path / name).exists()]
+        if earlier:
+            written = datetime.fromtimestamp(earlier[0].stat().st_mtime, timezone.utc)
+            aside = self.path / "earlier" / _unique(written)
+            aside.mkdir(parents=True)
+            for path in earlier:
+                path.rename(aside / path.name)

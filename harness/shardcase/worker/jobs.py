@@ -1,0 +1,99 @@
+"""Running one job on a rank: a scenario's function, or a user's pickled one."""
+
+import dataclasses
+import importlib
+import json
+import os
+import random
+import sys
+import traceback
+from pathlib import Path
+from types import ModuleType
+
+from shardcase.worker import pickling
+from shardcase.worker.channel import Message
+from shardcase.worker.context import Context
+from shardcase.worker.text import clipped
+
+# A full-size model's list of mismatched shapes is about 100,000 characters.
+_MESSAGE_LIMIT = 250_000
+_FRAME_LIMIT = 200
+
+
+def run(job: Message, context: Context) -> Message:
+    context = dataclasses.replace(context, seed=job["seed"], workdir=Path(job["workdir"]))
+    # Seeded before loading as well as after: importing a module may draw random numbers.
+    _seed(context)
+    os.chdir(job["cwd"])
+    for name, value in job["variables"].items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
+    return _call(job, context) if job["kind"] == "call" else _play(job, context)
+
+
+def _seed(context: Context) -> None:
+    """Forked ranks inherit one random state, which would hide a missing weight broadcast."""
+    import torch
+
+    random.seed(context.seed)
+    torch.default_generator.manual_seed(context.seed)
+    if context.device.type == "cuda":
+        torch.cuda.manual_seed_all(context.seed)
+    if "numpy" in sys.modules:
+        sys.modules["numpy"].random.seed(context.seed)
+
+
+def _call(job: Message, context: Context) -> Message:
+    sys.path[:] = job["path"]
+    function, args, kwargs = pickling.load_call(job["blob"])
+    _seed(context)
+    return {"blob": pickling.dump_value(function(context, *args, **kwargs))}
+
+
+def _play(job: Message, context: Context) -> Message:
+    from shardcase_fixtures import reference
+
+    scenario = _import_file(job["scenario"])
+    for name in job["shims"]:
+        home, _, attribute = name.partition(".")
+        shims = f"shardcase_fixtures.shims.{home}"
+        getattr(scenario if home == "scenario" else importlib.import_module(shims), attribute)()
+    function = getattr(scenario, job["function"])
+    reference.CHECKS.clear()
+    _seed(context)
+    value = function(context, **job["params"])
+    return {"value": json.loads(json.dumps(value)), "checks": reference.CHECKS}
+
+
+def _import_file(path: str) -> ModuleType:
+    sys.modules["scenario"] = module = ModuleType("scenario")
+    module.__file__ = path
+    sys.path.insert(0, os.path.dirname(path))
+    # Compiled afresh: cached bytecode misses an edit that keeps the size within the same second.
+    exec(compile(Path(path).read_bytes(), path, "exec"), vars(module))
+    return module
+
+
+def describe(error: BaseException, job: Message | None = None) -> Message:
+    """An exception as a report, without the worker's own frames at the top."""
+    start = error.__traceback__
+    while start and start.tb_frame.f_globals.get("__package__") == __package__:
+        start = start.tb_next
+    frames = [
+        (frame.f_code.co_filename, line, frame.f_code.co_name)
+        for frame, line in traceback.walk_tb(start)
+    ]
+    try:
+        message = str(error)
+    except Exception:
+        message = "<the exception's __str__ raised>"
+    text = "".join(traceback.format_exception(type(error), error, start))
+    return {
+        "type": type(error).__name__,
+        "message": clipped(message, _MESSAGE_LIMIT),
+        "frames": frames[-_FRAME_LIMIT:],
+        "traceback": clipped(text, _MESSAGE_LIMIT),
+        "blob": pickling.dump_error(error) if job and job["kind"] == "call" else b"",
+    }

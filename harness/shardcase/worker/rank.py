@@ -1,0 +1,83 @@
+"""One rank: join the process group, then run jobs until the server ends this process.
+
+A rank never exits by itself. One that raised stays alive, so that its peers see no broken
+connection and the first cause stands alone.
+"""
+
+import contextlib
+import faulthandler
+import importlib
+import itertools
+import os
+import queue
+import signal
+import sys
+import threading
+import time
+from typing import NoReturn
+
+from shardcase.worker import jobs, process_group, system
+from shardcase.worker.channel import Channel, Message
+from shardcase.worker.launchers import load
+
+STACK_SIGNAL = signal.SIGUSR2
+
+
+def main(path: str) -> NoReturn:
+    run(load(path))
+
+
+def run(config: Message) -> NoReturn:
+    system.die_with_parent()
+    # faulthandler writes from the signal handler itself, so it works with the GIL held.
+    stack = os.open(f"{config['files']}.stack", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+    faulthandler.enable(stack)
+    faulthandler.register(STACK_SIGNAL, stack)
+    pid, known = os.getpid(), len(sys.modules)
+    channel = Channel.connect(config["address"])
+    channel.send(event="hello", group=config["group"], rank=config["rank"], pid=pid)
+    inbox: queue.SimpleQueue[Message] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(channel, inbox), name="shardcase", daemon=True).start()
+    try:
+        for name in config["preload"]:
+            importlib.import_module(name)
+        context = process_group.join(config)
+    except BaseException as error:
+        _flush()
+        channel.send(event="raised", at=time.monotonic(), starting=True, **jobs.describe(error))
+        while True:
+            signal.pause()
+    channel.send(event="up")
+    while True:
+        job = inbox.get()
+        try:
+            report = {"event": "returned", **jobs.run(job, context)}
+        except BaseException as error:
+            report = {"event": "raised", "at": time.monotonic(), **jobs.describe(error, job)}
+        _flush()
+        if os.getpid() != pid:  # a child that the job forked, and let return
+            os._exit(0)
+        imported = []
+        if len(sys.modules) > known:
+            imported = list(itertools.islice(sys.modules.copy(), known, None))
+            known = len(sys.modules)
+        channel.send(imported=imported, **report)
+
+
+def _listen(channel: Channel, inbox: "queue.SimpleQueue[Message]") -> None:
+    """Answer the controller even while the main thread waits in a collective."""
+    with contextlib.suppress(EOFError, OSError):
+        while True:
+            message = channel.receive()
+            if message["op"] == "job":
+                inbox.put(message)
+                continue
+            _flush()
+            last = process_group.last_collective() if message["collective"] else None
+            channel.send(event="alive", collective=last)
+
+
+def _flush() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(Exception):
+            stream.flush()

@@ -1,0 +1,30 @@
+"""Bounds on what a rank can make the controller hold or print."""
+
+import os
+
+
+def _joined(head: str, left_out: int, tail: str) -> str:
+    return f"{head}\n[... {left_out:,} characters left out ...]\n{tail}"
+
+
+def clipped(text: str, limit: int) -> str:
+    """The text, or its start and end."""
+    half = limit // 2
+    return text if len(text) <= limit else _joined(text[:half], len(text) - 2 * half, text[-half:])
+
+
+def read_clipped(path: str | os.PathLike[str], limit: int) -> str:
+    """A file's text, or its start and end, without reading the rest. A missing file is empty."""
+    try:
+        size = os.path.getsize(path)
+    except OSError:
+        return ""
+    if not size:
+        return ""
+    with open(path, "rb") as file:
+        if size <= limit:
+            return file.read(limit).decode(errors="replace")
+        half = limit // 2
+        head = file.read(half).decode(errors="replace")
+        file.seek(size - half)
+        return _joined(head, size - 2 * half, file.read(half).decode(errors="replace"))
