@@ -1,0 +1,95 @@
+"""The limits on what is read, and typed access to values that anyone may have written."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from shardcase.errors import BadInput
+
+MAX_BYTES = 32 * 2**20
+MAX_OPERATIONS = 2_000_000
+MAX_DEPTH = 64
+MAX_RANKS = 65_536
+
+
+class Damaged(Exception):
+    """A file cannot be read. That is a problem of the checkpoint, not bad input."""
+
+
+def past_limit(path: Path, limit: str) -> BadInput:
+    return BadInput(f"{path}: its metadata is past the limit of {limit}, so it is not read.")
+
+
+def too_large(path: Path) -> BadInput:
+    return past_limit(path, f"{MAX_BYTES // 2**20} MiB")
+
+
+def too_deep(path: Path) -> BadInput:
+    return past_limit(path, f"{MAX_DEPTH} levels of nesting")
+
+
+def head(path: Path, size: int) -> bytes:
+    """The start of a file that is expected to hold weights or settings."""
+    # Opening a pipe would wait for ever.
+    if not path.is_file():
+        raise Damaged("is a broken link" if path.is_symlink() else "is not a regular file")
+    with path.open("rb") as file:
+        start = file.read(size)
+    if not start:
+        raise Damaged("is empty")
+    if start.startswith(b"version https://git-lfs"):
+        raise Damaged("is a Git LFS pointer, not the file itself (run: git lfs pull)")
+    return start
+
+
+def parse_json(raw: bytes, path: Path) -> dict[str, Any]:
+    if len(raw) > MAX_BYTES:
+        raise too_large(path)
+    if sum(map(raw.count, b"[{,")) > MAX_OPERATIONS:
+        raise past_limit(path, f"{MAX_OPERATIONS:,} values")
+    try:
+        document = json.loads(raw)
+    except RecursionError:
+        raise too_deep(path) from None
+    except ValueError:
+        raise Damaged("holds malformed JSON") from None
+    if not isinstance(document, dict):
+        raise Damaged("holds JSON that is not an object")
+    level: list[Any] = [document]
+    for _ in range(MAX_DEPTH):
+        values = (v for node in level for v in (node.values() if isinstance(node, dict) else node))
+        level = [value for value in values if isinstance(value, dict | list)]
+    if level:
+        raise too_deep(path)
+    return document
+
+
+def read_settings(path: Path, problems: list[str]) -> dict[str, Any]:
+    """An optional JSON file: empty if it is absent, and also a problem if it is damaged."""
+    if not path.exists() and not path.is_symlink():
+        return {}
+    try:
+        return parse_json(head(path, MAX_BYTES + 1), path)
+    except Damaged as damage:
+        problems.append(f"{path.name} {damage}.")
+        return {}
+
+
+def table(value: object) -> dict[Any, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def sequence(value: object) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else []
+
+
+def count(value: object, most: int = 2**63) -> int | None:
+    return value if type(value) is int and 0 <= value <= most else None
+
+
+def degree(value: object) -> int | None:
+    return count(value, MAX_RANKS) or None
+
+
+def label(value: object) -> str | None:
+    return value[:80] if isinstance(value, str) and value else None

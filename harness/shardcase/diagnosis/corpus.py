@@ -1,0 +1,137 @@
+"""The cases that a log matches, or that illustrate a finding.
+
+Only the few keys needed are read, unvalidated: the schema's pydantic would take longer to import
+than a whole diagnosis. `shardcase list` is what reports a faulty case.
+"""
+
+import codecs
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from shardcase.checkpoints.metadata import sequence, table
+from shardcase.diagnosis.findings import Claim, Finding, Weight
+from shardcase.diagnosis.log import Log
+from shardcase.errors import BadInput
+from shardcase.paths import built_in_cases
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+_WINDOW = 1000
+"""A case's pattern sees this much at a time, which bounds what a careless one can cost."""
+
+
+@dataclass(frozen=True)
+class Signature:
+    type: str
+    patterns: tuple[str, ...]
+    frame: str
+
+
+@dataclass(frozen=True)
+class Entry:
+    id: str
+    title: str
+    cause: str
+    remedy: str
+    tags: tuple[str, ...]
+    signatures: tuple[Signature, ...]
+
+
+def read_corpus(extra: Iterable[Path] = ()) -> tuple[list[Entry], list[str]]:
+    """The current cases, and a warning for each that cannot be read."""
+    files = sorted(built_in_cases().glob("*/case.toml"))
+    for root in extra:
+        if not root.is_dir():
+            raise BadInput(f"--cases: {root} is not a folder.")
+        found = [*root.glob("case.toml")] or sorted(root.glob("*/case.toml"))
+        if not found:
+            raise BadInput(
+                f"--cases: {root} holds no case. A case is a sub-folder with a case.toml."
+            )
+        files += found
+    entries: dict[str, Entry] = {}
+    warnings = []
+    for file in files:
+        try:
+            raw = file.read_bytes()
+            wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+            data = tomllib.loads(raw.decode("utf-16" if wide else "utf-8-sig"))
+            if not data.get("deprecated"):
+                entry = _entry(file.resolve().parent.name, data)
+                entries.setdefault(entry.id, entry)
+        except (OSError, ValueError, re.error) as error:
+            warnings.append(f"{file} is left out: {error}")
+    return list(entries.values()), warnings
+
+
+def _entry(case_id: str, data: dict[str, Any]) -> Entry:
+    signatures = []
+    for variant in table(data.get("variants")).values():
+        for signature in map(table, sequence(table(variant).get("signatures"))):
+            if all(signature.get(key) for key in ("type", "message", "frame")):
+                patterns = tuple(map(str, sequence(signature["message"]) or [signature["message"]]))
+                for pattern in patterns:
+                    re.compile(pattern)
+                signatures.append(
+                    Signature(str(signature["type"]), patterns, str(signature["frame"]))
+                )
+    title, cause, remedy = (
+        " ".join(str(data.get(key, "")).split()) for key in ("title", "cause", "remedy")
+    )
+    tags = tuple(map(str, sequence(data.get("tags"))))
+    return Entry(case_id, title, cause, remedy, tags, tuple(signatures))
+
+
+def known_cases(
+    log: Log, corpus: list[Entry], findings: list[Finding], kinds: set[str]
+) -> Iterator[Finding]:
+    """A finding for each case whose signature the log shows."""
+    found = {finding.kind: finding.claim.weight for finding in findings}
+    for entry in corpus:
+        matches = [match for signature in entry.signatures if (match := _match(log, signature))]
+        if not matches:
+            continue
+        weight, how = max(matches)
+        # Many causes share one error, so a match is no surer than the cause that the case shows.
+        if illustrated := kinds.intersection(entry.tags):
+            support = max(found.get(kind, 0) for kind in illustrated)
+            if not support and (findings or weight < Weight.CERTAIN):
+                continue
+            weight = Weight(min(weight, support or Weight.LIKELY))
+        explanation = f"{entry.title.rstrip('.')}. The log has this case's {how}. {entry.cause}"
+        claim = Claim(weight, explanation.strip(), entry.remedy or "None is known.")
+        yield Finding("known-case", claim, (entry.id,))
+
+
+def _match(log: Log, signature: Signature) -> tuple[Weight, str] | None:
+    if not any(
+        error.type.endswith(signature.type.rpartition(".")[2])
+        and all(_holds(pattern, error.message) for pattern in signature.patterns)
+        for error in log.errors
+    ):
+        return None
+    if log.passed_through(signature.frame):
+        return Weight.CERTAIN, f"{signature.type}, message and frame ({signature.frame})"
+    package = signature.frame.partition("/")[0]
+    if log.passed_through(f"{package}/"):
+        return Weight.POSSIBLE, f"{signature.type} and message, from another place in {package}"
+    if not log.frames:
+        return Weight.REMOTE, f"{signature.type} and message, but no traceback to confirm it"
+    return None
+
+
+def _holds(pattern: str, message: str) -> bool:
+    # Indentation is gone from the text, and a line may have been wrapped at a space or in a word.
+    compiled = re.compile(pattern.replace(r"\n\t", r"\s"), re.MULTILINE)
+    return any(
+        compiled.search(text, start, start + _WINDOW)
+        for text in {message, message.replace("\n", " "), message.replace("\n", "")}
+        for start in range(0, len(text), _WINDOW // 2)
+    )

@@ -1,0 +1,107 @@
+"""The facts that one pass over a log keeps. Their size is bounded, whatever the log's."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import BinaryIO, TypeVar
+
+from shardcase.diagnosis.decoding import blocks
+from shardcase.diagnosis.wording import LOOK_BACK, Fields, Wording, squashed
+
+_T = TypeVar("_T")
+
+_MAX_MESSAGE = 2**17
+_MAX_ERRORS = 64
+_MAX_FRAMES = 4096
+_MAX_FIELD_CHARACTERS = 2**19
+
+# Python's own tracebacks, then Jupyter's, rich's and pytest's, with the white space removed.
+_FRAME = re.compile(r"\.py(?:[\"']?,line\d{1,7},in|:\d{1,7}\]?[,:]?in|in)([\w.<>]{1,80})")
+_PATH = re.compile(r"[\w./-]*")
+_WORD = re.compile(r"\w*")
+
+
+@dataclass(frozen=True)
+class Error:
+    type: str
+    message: str
+
+
+@dataclass
+class Log:
+    messages: dict[Wording, dict[tuple[tuple[str, str], ...], None]] = field(default_factory=dict)
+    frames: dict[tuple[str, str], None] = field(default_factory=dict)
+    """The end of each frame's path, and the text that starts with its function."""
+    errors: dict[Error, None] = field(default_factory=dict)
+
+    def said(self, *wordings: Wording) -> list[Fields]:
+        """The distinct messages in any of these wordings."""
+        return [dict(fields) for wording in wordings for fields in self.messages.get(wording, ())]
+
+    def passed_through(self, place: str) -> bool:
+        """Whether a traceback has a frame at `path` or `path:function`, or in a `package/`."""
+        path, _, function = place.partition(":")
+        return any(
+            (path in file if path.endswith("/") else file.endswith(path))
+            and (rest.startswith(function) or f".{function}" in rest)
+            for file, rest in self.frames
+        )
+
+
+def read_log(
+    stream: BinaryIO, name: str, wordings: Iterable[Wording], error_types: Iterable[str] = ()
+) -> Log:
+    """`error_types` are exceptions to look for even if their names do not end as most do."""
+    odd = [re.escape(kind) for kind in error_types if not kind.endswith(("Error", "Exception"))]
+    headers = re.compile(
+        "|".join(f"{end}:" for end in ("Error", "Exception", *odd)) + "|Traceback "
+    )
+    log = Log({wording: {} for wording in wordings})
+    text, start = "", 0
+    for block in blocks(stream, name):
+        # The end of the text waits for the next block, so that no message is read in part.
+        if (stop := len(text) - _MAX_MESSAGE) > max(start, LOOK_BACK):
+            _scan(log, headers, text, start, stop)
+            text, start = text[stop - LOOK_BACK :], LOOK_BACK
+        text += block
+    _scan(log, headers, text, start, len(text))
+    return log
+
+
+def _scan(log: Log, headers: re.Pattern[str], text: str, start: int, stop: int) -> None:
+    dense = squashed(text)
+    for wording, kept in log.messages.items():
+        if wording.anchor in dense:
+            most = _MAX_FIELD_CHARACTERS // (4000 if ":list}" in wording.template else 128)
+            for fields in wording.find(text, start, stop):
+                _keep(kept, tuple(fields.items()), most)
+                if not fields:
+                    break
+    for frame in _FRAME.finditer(dense):
+        path = _before(_PATH, dense, frame.start(), 120)
+        _keep(log.frames, (f"{path}.py", frame[1]), _MAX_FRAMES)
+    header = headers.search(text, start)
+    while header and header.start() < stop:
+        following = headers.search(text, header.end())
+        if header[0].endswith(":"):
+            # An error may quote another on its own line, and its message goes on past that.
+            end = following.start() if following else len(text)
+            if following and "\n" not in text[header.end() : end]:
+                end = min(end + 1000, len(text))
+            name = _before(_WORD, text, header.start(), 60) + header[0][:-1]
+            message = text[header.end() : min(end, header.end() + _MAX_MESSAGE)]
+            _keep(log.errors, Error(name, message.strip()), _MAX_ERRORS)
+        header = following
+
+
+def _before(characters: re.Pattern[str], text: str, end: int, most: int) -> str:
+    match = characters.match(text[max(0, end - most) : end][::-1])
+    return match[0][::-1] if match else ""
+
+
+def _keep(kept: dict[_T, None], item: _T, most: int) -> None:
+    """Past the limit the middle goes: a log's first facts and its last are the telling ones."""
+    kept[item] = None
+    if len(kept) > most:
+        for old in list(kept)[most // 2 : 3 * most // 4]:
+            del kept[old]

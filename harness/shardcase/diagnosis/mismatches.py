@@ -1,0 +1,118 @@
+"""The ways in which libraries say that a saved tensor, key or setting does not fit."""
+
+import re
+from dataclasses import dataclass, replace
+
+from shardcase.diagnosis.log import Log
+from shardcase.diagnosis.wording import Wording
+
+Shape = tuple[int, ...]
+
+_LOCAL = (
+    # torch since 1.0; transformers and peft pass it on.
+    Wording(
+        "size mismatch for {name:name}: copying a param with shape {saved:shape} from checkpoint, "
+        "the shape in current model is {wanted:shape}"
+    ),
+    # torch 0.4.1 printed the two shapes the wrong way round.
+    Wording(
+        "size mismatch for {name:name}: copying a param of {wanted:shape} from checkpoint, "
+        "where the shape is {saved:shape}"
+    ),
+    Wording(
+        "the parameter named '{name:name}', whose dimensions in the model are {wanted:shape} "
+        "and whose dimensions in the checkpoint are {saved:shape}"
+    ),
+    # transformers 4 and peft, told to ignore mismatched sizes.
+    Wording("{name:name}: found shape {saved:shape} in the checkpoint and {wanted:shape} in the"),
+    # The load report of transformers 5.
+    Wording(
+        "{name:name}| MISMATCH | Reinit due to size mismatch{:name}: {saved:shape} "
+        "vs model: {wanted:shape}"
+    ),
+    # accelerate
+    Wording(
+        "Trying to set a tensor of shape {saved:shape} in '{name:name}' "
+        "(which has shape {wanted:shape}"
+    ),
+)
+# Distributed checkpoints, torch's and Megatron's, compare the shapes of whole tensors.
+_GLOBAL = (
+    Wording(
+        "Size mismatch between saved {saved:shape} and current: {wanted:shape} for {name:word}"
+    ),
+    Wording(
+        "Global shape mismatch for loaded ({saved:shape} and expected ({wanted:shape} "
+        "tensor for key {name:word}"
+    ),
+)
+# Some releases of transformers load one module at a time, so its class is all that names a tensor.
+_MODULE = Wording("in loading state_dict for {module:name}: size mismatch for {name:word}:")
+_SETTING = Wording(
+    "{name:name} value from checkpoint ({saved:word}) is not equal to the {:name} "
+    "argument value ({wanted:word})"
+)
+_MISSING = (Wording("Missing key(s) in state_dict: {keys:list}"), Wording("{keys:name}| MISSING"))
+_UNEXPECTED = (
+    Wording("Unexpected key(s) in state_dict: {keys:list}"),
+    Wording("{keys:name}| UNEXPECTED"),
+)
+
+WORDINGS = (*_LOCAL, *_GLOBAL, _MODULE, _SETTING, *_MISSING, *_UNEXPECTED)
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    name: str
+    saved: Shape
+    wanted: Shape
+    is_global: bool = False
+    repeats: bool = False
+    """The log has the same line for another layer."""
+
+    def __str__(self) -> str:
+        return f"{self.name} is {list(self.saved)} in the checkpoint and {list(self.wanted)} here"
+
+
+def mismatches(log: Log) -> list[Mismatch]:
+    """One for each tensor: the layers of a model repeat, and so do the ranks of a job."""
+    modules = {fields["name"]: fields["module"] for fields in log.said(_MODULE)}
+    found: dict[tuple[str, Shape, Shape], Mismatch] = {}
+    for wording in (*_LOCAL, *_GLOBAL):
+        for fields in log.said(wording):
+            name, saved, wanted = fields["name"], _shape(fields["saved"]), _shape(fields["wanted"])
+            if "." not in name and name in modules:
+                name = f"{modules[name]}.{name}"
+            if saved != wanted:
+                key = re.sub(r"\.(\d+|\{[\d,.]*\})(?=\.\w+\.)", ".N", name), saved, wanted
+                line = Mismatch(name, saved, wanted, wording in _GLOBAL, repeats="{" in name)
+                if found.setdefault(key, line).name != name:
+                    found[key] = replace(found[key], repeats=True)
+    return [found[key] for key in sorted(found)]
+
+
+def changed_settings(log: Log, pattern: str) -> list[tuple[str, str, str]]:
+    """Megatron's arguments that differ from the checkpoint's: name, saved value, current value."""
+    return [
+        (name[0], fields["saved"], fields["wanted"])
+        for fields in log.said(_SETTING)
+        if (name := re.search(f"(?:{pattern})$", fields["name"]))
+    ]
+
+
+def missing_keys(log: Log) -> list[str]:
+    return _keys(log, _MISSING)
+
+
+def unexpected_keys(log: Log) -> list[str]:
+    return _keys(log, _UNEXPECTED)
+
+
+def _keys(log: Log, wordings: tuple[Wording, Wording]) -> list[str]:
+    lists, rows = wordings
+    quoted = (key for f in log.said(lists) for key in re.findall(r"\"([\w.]+)\"", f["keys"]))
+    return list(dict.fromkeys([*quoted, *(fields["keys"] for fields in log.said(rows))]))
+
+
+def _shape(text: str) -> Shape:
+    return tuple(int(size) for size in re.findall(r"\d+", text))

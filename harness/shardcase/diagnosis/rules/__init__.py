@@ -1,0 +1,6 @@
+"""One module per kind of finding, named after it.
+
+A module exposes `examine(evidence)`, which yields claims, of which the weightiest is shown;
+`WORDINGS`, the messages that it needs kept from the log; and `ORDER`, lowest first among findings
+of equal weight.
+"""

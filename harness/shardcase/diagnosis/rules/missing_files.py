@@ -1,0 +1,96 @@
+"""Files of the checkpoint are absent, or were not written or copied to their end."""
+
+import re
+from collections.abc import Iterator
+
+from shardcase.diagnosis.findings import Claim, Evidence, Weight, stated
+from shardcase.diagnosis.wording import Wording
+
+ORDER = 55
+
+_NO_MATCH = "The loader found no checkpoint file: the path is wrong, or the files' extension is."
+_NO_TRACKER = (
+    "The file that names the latest step is not there. Loaders want the checkpoint's root."
+)
+_CUT = (Weight.CERTAIN, "A weights file ends early: its save, download or copy did not finish.")
+_POINTER = (Weight.LIKELY, "A weights file holds something else, most often a Git LFS pointer.")
+_STATED = {
+    Wording("Loading a checkpoint for MP=0 "): (
+        Weight.CERTAIN,
+        f"MP=0 is the count of files matched. {_NO_MATCH}",
+    ),
+    Wording("AssertionError: no checkpoint files found in"): (Weight.CERTAIN, _NO_MATCH),
+    Wording("Error no file named {file:word}"): (Weight.CERTAIN, "The folder has no {file}."),
+    Wording("does not appear to have a file named {file:word}"): (
+        Weight.CERTAIN,
+        "The checkpoint lacks the file {file}",
+    ),
+    Wording("Can't find '{file:name}.json' at"): (Weight.CERTAIN, "The folder has no {file}.json."),
+    Wording("Can't find weights for {:text} in the Hugging Face Hub"): (Weight.CERTAIN, _NO_MATCH),
+    Wording("Can't find a valid checkpoint at"): (Weight.LIKELY, _NO_MATCH),
+    Wording("is not a local folder and is not a valid model identifier"): (
+        Weight.LIKELY,
+        _NO_MATCH,
+    ),
+    Wording("FileNotFoundError: can't find {:text}files in directory"): (Weight.CERTAIN, _NO_MATCH),
+    Wording("FileNotFoundError: can't find model states file"): (Weight.CERTAIN, _NO_MATCH),
+    Wording("FileNotFoundError: Directory '{:text}' doesn't exist"): (Weight.LIKELY, _NO_MATCH),
+    Wording(
+        "Expected {saved:int} of '*_optim_states.pt' under {:text} but found {found:int} files"
+    ): (
+        Weight.CERTAIN,
+        "The optimizer was saved by {saved} ranks, and {found} of their files are there.",
+    ),
+    Wording("is different from saved mp_world_size {saved:last}"): (
+        Weight.LIKELY,
+        "The model was saved as {saved} shards, and the folder holds another number.",
+    ),
+    Wording("Unable to find 'latest' file at"): (Weight.LIKELY, _NO_TRACKER),
+    Wording("could not find the metadata file"): (Weight.LIKELY, _NO_TRACKER),
+    Wording("The following zero checkpoints paths are missing"): (
+        Weight.POSSIBLE,
+        "Some of ZeRO's optimizer shards are not there.",
+    ),
+    Wording("PytorchStreamReader failed reading zip archive"): _CUT,
+    Wording("MetadataIncompleteBuffer"): _CUT,
+    Wording("incomplete metadata, file not fully covered"): _CUT,
+    Wording("deserializing header: InvalidHeaderLength"): _CUT,
+    Wording("deserializing header: invalid header length"): _CUT,
+    Wording("deserializing header: HeaderTooSmall"): _CUT,
+    Wording("deserializing header: header too small"): _CUT,
+    Wording("deserializing header: HeaderTooLarge"): _POINTER,
+    Wording("deserializing header: header too large"): _POINTER,
+    Wording("invalid load key, 'v'"): _POINTER,
+}
+_NO_SHARD = Wording("assert len(self.ckpt_list) > 0")
+_ABSENT = Wording("No such file or directory: {path:line}")
+WORDINGS = (*_STATED, _NO_SHARD, _ABSENT)
+
+_WEIGHTS = re.compile(
+    r"[\w.-]{1,100}\.(?:safetensors|pth|pt|bin|ckpt|distcp)(?:\.index\.json)?|\.metadata\b"
+)
+_REMEDY = (
+    "Check the path, and that every node sees all of the files: `shardcase inspect DIR` lists the "
+    "missing and truncated ones. Copy or download them again, or resume from an earlier step."
+)
+
+
+def examine(evidence: Evidence) -> Iterator[Claim]:
+    log, checkpoint = evidence.log, evidence.checkpoint
+    if checkpoint and checkpoint.missing:
+        yield Claim(Weight.CERTAIN, " ".join(checkpoint.missing[:3]), _REMEDY)
+    yield from stated(log, _STATED, _REMEDY)
+    # A rank beyond the saved ones finds no shard either, though nothing was lost.
+    doubt = "It was lost, or more ranks run than were saved: `--checkpoint DIR` would settle it."
+    if checkpoint:
+        doubt = "The checkpoint is whole here, but another node may not see all of it."
+    if log.said(_NO_SHARD):
+        weight = Weight.REMOTE if checkpoint else Weight.POSSIBLE
+        yield Claim(weight, f"A rank found no model file. {doubt}", _REMEDY)
+    for fields in log.said(_ABSENT):
+        if file := _WEIGHTS.search(fields["path"]):
+            if re.search(r"_rank_0*[1-9]", fields["path"]):
+                weight = Weight.REMOTE if checkpoint else Weight.LIKELY
+                yield Claim(weight, f"{file[0]} is not there. {doubt}", _REMEDY)
+            else:
+                yield Claim(Weight.LIKELY, f"{file[0]} is not there.", _REMEDY)

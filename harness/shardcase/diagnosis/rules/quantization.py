@@ -1,0 +1,145 @@
+"""The checkpoint and the model do not store their weights in the same quantized form."""
+
+from collections.abc import Iterator
+from math import prod
+
+from shardcase.diagnosis import context, roles
+from shardcase.diagnosis.findings import Claim, Evidence, Weight, stated
+from shardcase.diagnosis.mismatches import Mismatch, missing_keys, unexpected_keys
+from shardcase.diagnosis.shapes import VALUES_PER_WORD, Change, Shapes, read_shapes
+from shardcase.diagnosis.sharding import read_sharding
+from shardcase.diagnosis.wording import Wording
+
+ORDER = 30
+
+_STATED = {
+    Wording("does not contain 'bitsandbytes__"): (
+        Weight.CERTAIN,
+        "The model expects bitsandbytes' quantization state, and the checkpoint has none.",
+    ),
+    Wording("Loading a quantized checkpoint into non-quantized Linear8bitLt"): (
+        Weight.CERTAIN,
+        "The checkpoint holds 8-bit weights, and the layer has not been quantized yet.",
+    ),
+}
+WORDINGS = tuple(_STATED)
+
+_LOAD_FIRST = (
+    "Load the plain weights into a plain model and quantize afterwards (turn off any setting that "
+    "says the checkpoint is quantized), or convert the checkpoint first. Reshard before quantizing."
+)
+_QUANTIZE_FIRST = (
+    "Quantize the model with the checkpoint's method and bit width before loading it, or load the "
+    "original, unquantized checkpoint."
+)
+_SAME_SETTINGS = "Build the model with the method, bit width and group size of the checkpoint."
+
+
+def examine(evidence: Evidence) -> Iterator[Claim]:
+    shapes = read_shapes(evidence)
+    yield from _packed(evidence, shapes)
+    yield from filter(None, map(_column, shapes.columns))
+    for line in shapes.scales:
+        if claim := _scale(evidence, shapes, line):
+            yield claim
+    yield from _keys(evidence)
+    yield from stated(evidence.log, _STATED, _SAME_SETTINGS)
+
+
+def _arithmetic(change: Change) -> tuple[str, str]:
+    values = "two int4 values a byte" if change.factor == 2 else f"{change.factor} values a word"
+    packed, plain = ("checkpoint", "model") if change.ratio > 1 else ("model", "checkpoint")
+    return (
+        f"{change.line}. {change.division} = {values}: "
+        f"the {packed} is packed and the {plain} is not.",
+        _QUANTIZE_FIRST if change.ratio > 1 else _LOAD_FIRST,
+    )
+
+
+def _packed(evidence: Evidence, shapes: Shapes) -> Iterator[Claim]:
+    inputs = [c for c in shapes.packed or shapes.hidden or shapes.parts if c.is_input]
+    change = next((c for c in inputs if c.factor in VALUES_PER_WORD), None)
+    if not change:
+        return
+    explanation, remedy = _arithmetic(change)
+    checkpoint = evidence.checkpoint
+    if checkpoint and change.ratio > 1 and checkpoint.packing in (None, "int8"):
+        return
+    confirmed = context.quantizes(evidence.log) or bool(checkpoint and checkpoint.packing)
+    doubt = " The lines for the norms and the embedding, or `--checkpoint DIR`, would settle it."
+    if shapes.packed and (shapes.same_hidden or confirmed):
+        yield Claim(Weight.CERTAIN, explanation, remedy)
+    elif shapes.packed:
+        yield Claim(
+            Weight.LIKELY, f"{explanation} Another hidden size could do that.{doubt}", remedy
+        )
+    elif len(inputs) == len(shapes.hidden or shapes.parts) and change.factor == 2:
+        # Only input axes changed, and none of them is known to be free of a split.
+        sharding = read_sharding(evidence)
+        if not (checkpoint and sharding and sharding.weight is Weight.CERTAIN):
+            weight = Weight.REMOTE if shapes.hidden else Weight.POSSIBLE
+            yield Claim(weight, f"{explanation} The rest of the error would settle it.", remedy)
+
+
+def _column(line: Mismatch) -> Claim | None:
+    saved_flat = line.saved[1:] == (1,)
+    flat, full = (line.saved, line.wanted) if saved_flat else (line.wanted, line.saved)
+    if full[1:] == (1,):
+        explanation = f"{line}: both look packed by bitsandbytes, in storage of different widths."
+        factor = max(flat[0], full[0]) / min(flat[0], full[0])
+        return Claim(Weight.POSSIBLE, explanation, _SAME_SETTINGS) if factor in (2, 4) else None
+    side, remedy = ("checkpoint", _QUANTIZE_FIRST) if saved_flat else ("model", _LOAD_FIRST)
+    for values in VALUES_PER_WORD:
+        if flat[0] == -(-prod(full) // values):
+            explanation = (
+                f"{line}. {' x '.join(map(str, full))} / {values} = {flat[0]}: the {side} holds "
+                "this weight as bitsandbytes packs it, 4-bit values in one column."
+            )
+            return Claim(Weight.CERTAIN, explanation, remedy)
+    if flat[0] <= max(full):
+        return None
+    explanation = f"{line}: one column, as bitsandbytes packs a weight, but of another size."
+    return Claim(Weight.POSSIBLE, explanation, remedy)
+
+
+def _scale(evidence: Evidence, shapes: Shapes, line: Mismatch) -> Claim | None:
+    saved, wanted = line.saved, line.wanted
+    if len(saved) != len(wanted):
+        groups = max(prod(saved), prod(wanted)) // min(prod(saved), prod(wanted))
+        side = "checkpoint" if prod(saved) > prod(wanted) else "model"
+        how = f"the {side} has {groups} scale(s) where the other has one, so the groups differ"
+        return Claim(Weight.CERTAIN, f"{line}: {how}.", _SAME_SETTINGS)
+    if prod(saved) == prod(wanted):
+        how = "the same values in another layout, as another method or release writes them"
+        return Claim(Weight.CERTAIN, f"{line}: {how}.", _SAME_SETTINGS)
+    changed = [(old, new) for old, new in zip(saved, wanted, strict=True) if old != new]
+    sharding = read_sharding(evidence)
+    if shapes.hidden or (sharding and sharding.weight >= Weight.LIKELY):
+        return None
+    small, large = sorted(changed[0])
+    words = roles.quantizer_field(line.name) in ("qweight", "weight_packed")
+    setting = "bit width" if words else "group size"
+    explanation = f"{line}. {large} / {small} = {large / small:.4g}: the {setting} differs."
+    # A layer of another size changes its packed weight too, and a group size only the scales.
+    held = {roles.quantizer_field(other.name) for other in shapes.scales}
+    if len(changed) == 1 and not shapes.parts and not held & {"qweight", "weight_packed"}:
+        return Claim(
+            Weight.CERTAIN if large % small == 0 else Weight.LIKELY, explanation, _SAME_SETTINGS
+        )
+    weight = Weight.LIKELY if len(changed) == 1 and not shapes.parts else Weight.REMOTE
+    return Claim(weight, f"{explanation} A layer of another size could do that.", _SAME_SETTINGS)
+
+
+def _keys(evidence: Evidence) -> Iterator[Claim]:
+    saved, wanted = (
+        [key for key in keys(evidence.log) if roles.quantizer_field(key)]
+        for keys in (unexpected_keys, missing_keys)
+    )
+    if saved:
+        explanation = (
+            f"The checkpoint has a quantizer's {saved[0]}, and the model has no place for it."
+        )
+        yield Claim(Weight.LIKELY, explanation, _SAME_SETTINGS if wanted else _QUANTIZE_FIRST)
+    elif wanted:
+        explanation = f"The model wants a quantizer's {wanted[0]}, which the checkpoint lacks."
+        yield Claim(Weight.LIKELY, explanation, _LOAD_FIRST)

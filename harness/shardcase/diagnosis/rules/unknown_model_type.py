@@ -1,0 +1,58 @@
+"""The installed library does not know the checkpoint's architecture."""
+
+from collections.abc import Iterator
+
+from shardcase.diagnosis.findings import Claim, Evidence, Weight, stated
+from shardcase.diagnosis.wording import Wording
+
+ORDER = 90
+
+_STATED = {
+    Wording("has model type '{type:name}' but Transformers does not recognize"): (
+        Weight.CERTAIN,
+        "The installed transformers has no model type {type!r}.",
+    ),
+    Wording("Unrecognized configuration class {:text} for this kind of AutoModel"): (
+        Weight.CERTAIN,
+        "The model's configuration is not registered with this Auto class.",
+    ),
+    Wording("Unrecognized configuration class {:text} to build an AutoTokenizer"): (
+        Weight.CERTAIN,
+        "No tokenizer is registered for the model's configuration.",
+    ),
+    Wording("Should have a 'model_type' key in its"): (
+        Weight.LIKELY,
+        "config.json names no model_type. The same is said when the folder has no config.json.",
+    ),
+    Wording("Tokenizer class {tokenizer:name} does not exist or is not currently imported"): (
+        Weight.LIKELY,
+        "The installed transformers has no {tokenizer}.",
+    ),
+    Wording("Model architectures [{:text}] are not supported for now"): (
+        Weight.CERTAIN,
+        "The serving engine has no implementation of this architecture.",
+    ),
+    Wording("contains custom code which must be executed to correctly load the model"): (
+        Weight.POSSIBLE,
+        "The architecture is defined by the checkpoint's own code, not by transformers.",
+    ),
+}
+_KEY = Wording("KeyError: '{key:word}'")
+WORDINGS = (*_STATED, _KEY)
+
+_REMEDY = (
+    "Install the release that config.json's transformers_version names, or a newer one. If the "
+    "checkpoint brings its own modelling code and you trust it, pass trust_remote_code=True, with "
+    "an Auto class that its auto_map lists."
+)
+
+
+def examine(evidence: Evidence) -> Iterator[Claim]:
+    log = evidence.log
+    yield from stated(log, _STATED, _REMEDY)
+    if log.passed_through("auto/configuration_auto.py:__getitem__") or log.passed_through(
+        "auto/configuration_auto.py:_LazyConfigMapping"
+    ):
+        for fields in log.said(_KEY)[-1:]:
+            explanation = f"The installed transformers has no model type {fields['key']!r}."
+            yield Claim(Weight.CERTAIN, explanation, _REMEDY)

@@ -1,0 +1,45 @@
+"""One side holds ZeRO-3's empty stand-ins instead of the parameters."""
+
+from collections.abc import Iterator
+
+from shardcase.diagnosis import context
+from shardcase.diagnosis.findings import Claim, Evidence, Weight
+from shardcase.diagnosis.shapes import read_shapes
+from shardcase.diagnosis.wording import Wording
+
+ORDER = 10
+
+_NOT_A_MATRIX = Wording("RuntimeError: 'weight' must be 2-D")
+WORDINGS = (_NOT_A_MATRIX,)
+
+_GATHER = (
+    "These weights are not in the file. Rebuild them from the ZeRO shards with zero_to_fp32.py, or "
+    "save again with stage3_gather_16bit_weights_on_model_save (under FSDP, a full state dict)."
+)
+_LOAD_WHOLE = (
+    "Load the weights before DeepSpeed partitions the model (outside zero.Init), through "
+    "engine.load_checkpoint, or inside deepspeed.zero.GatheredParameters(..., modifier_rank=0)."
+)
+
+
+def examine(evidence: Evidence) -> Iterator[Claim]:
+    shapes = read_shapes(evidence)
+    for line in shapes.placeholders:
+        # Early releases of DeepSpeed left one element, not none.
+        weight = Weight.CERTAIN if (0,) in (line.saved, line.wanted) else Weight.POSSIBLE
+        if 0 in line.saved or (line.saved == (1,) and 0 not in line.wanted):
+            why = "the checkpoint was saved without gathering the parameters from their ranks"
+            yield Claim(weight, f"{line}: {why}.", _GATHER)
+        else:
+            why = "the model is already partitioned by ZeRO-3, and the checkpoint is whole"
+            yield Claim(weight, f"{line}: {why}.", _LOAD_WHOLE)
+    for line in shapes.flattened:
+        explanation = f"{line}: one side is a flat partition, as ZeRO-3 and FSDP keep them."
+        yield Claim(Weight.POSSIBLE, explanation, _GATHER if len(line.saved) == 1 else _LOAD_WHOLE)
+    if evidence.log.said(_NOT_A_MATRIX):
+        weight = Weight.LIKELY if context.uses_deepspeed(evidence.log) else Weight.REMOTE
+        explanation = "An embedding is not a matrix, as when ZeRO-3 or FSDP has not gathered it."
+        remedy = "Call the model through its engine, or build it outside zero.Init."
+        yield Claim(weight, explanation, remedy)
+    if evidence.checkpoint and evidence.checkpoint.placeholders:
+        yield Claim(Weight.CERTAIN, evidence.checkpoint.placeholders[0], _GATHER)

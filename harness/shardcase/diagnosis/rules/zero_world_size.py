@@ -1,0 +1,43 @@
+"""A ZeRO checkpoint is resumed on another number of ranks."""
+
+from collections.abc import Iterator
+
+from shardcase.diagnosis.findings import Claim, Evidence, Weight, stated
+from shardcase.diagnosis.partitions import read_partitions
+from shardcase.diagnosis.wording import Wording
+
+ORDER = 60
+
+_COUNTED = Wording("DP world size of {saved:int} but the current world size is {running:last}")
+_NO_SHARD = {
+    Wording("assert len(self.ckpt_list) > 0"): (
+        Weight.LIKELY,
+        "A rank found no model file of its own, as when more ranks run than ZeRO-3 saved from.",
+    ),
+    Wording("No such file or directory: '{:text}zero_pp_rank_{rank:int}_"): (
+        Weight.POSSIBLE,
+        "There is no shard for rank {rank}, as when more ranks run than were saved.",
+    ),
+}
+WORDINGS = (_COUNTED, *_NO_SHARD)
+
+_REMEDY = (
+    "Resume on the saved number of ranks, or convert the checkpoint with ds_to_universal.py and "
+    "set checkpoint.load_universal. For the weights alone, use zero_to_fp32.py."
+)
+
+
+def examine(evidence: Evidence) -> Iterator[Claim]:
+    for fields in evidence.log.said(_COUNTED):
+        explanation = "The optimizer is partitioned over {saved} ranks, and {running} are running."
+        yield Claim(Weight.CERTAIN, explanation.format_map(fields), _REMEDY)
+    if (partitions := read_partitions(evidence)) and partitions.world_size:
+        yield Claim(partitions.world_size, partitions.explanation, _REMEDY)
+    checkpoint = evidence.checkpoint
+    for claim in stated(evidence.log, _NO_SHARD, _REMEDY):
+        if not checkpoint:
+            doubt = "The file may also be lost: `--checkpoint DIR` would settle it."
+            yield Claim(claim.weight, f"{claim.explanation} {doubt}", _REMEDY)
+        elif checkpoint.zero_stage and not checkpoint.missing:
+            whole = f"The checkpoint is whole, with {checkpoint.world_size} ranks."
+            yield Claim(Weight.LIKELY, f"{claim.explanation} {whole}", _REMEDY)
