@@ -1,13 +1,14 @@
 """The cases that a log matches, or that illustrate a finding.
 
-Only the few keys needed are read, unvalidated: the schema's pydantic would take longer to import
-than a whole diagnosis. `shardcase list` is what reports a faulty case.
+Only the few keys needed are read, unvalidated: building the schema and validating every case would
+be a large share of a diagnosis's time. `shardcase list` is what reports a faulty case.
 """
 
 import codecs
 import re
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -119,7 +120,10 @@ def _match(log: Log, signature: Signature) -> tuple[Weight, str] | None:
         return None
     if log.passed_through(signature.frame):
         return Weight.CERTAIN, f"{signature.type}, message and frame ({signature.frame})"
-    package = signature.frame.partition("/")[0]
+    package, _, inside = signature.frame.partition("/")
+    # Packages get renamed and vendored, and keep their layout.
+    if "/" in inside and log.passed_through(f"/{inside}"):
+        return Weight.LIKELY, f"{signature.type}, message and frame, under another package's name"
     if log.passed_through(f"{package}/"):
         return Weight.POSSIBLE, f"{signature.type} and message, from another place in {package}"
     if not log.frames:
@@ -129,9 +133,25 @@ def _match(log: Log, signature: Signature) -> tuple[Weight, str] | None:
 
 def _holds(pattern: str, message: str) -> bool:
     # Indentation is gone from the text, and a line may have been wrapped at a space or in a word.
-    compiled = re.compile(pattern.replace(r"\n\t", r"\s"), re.MULTILINE)
+    pieces = _pieces(pattern.replace(r"\n\t", r"\s"))
     return any(
-        compiled.search(text, start, start + _WINDOW)
+        _in_order(pieces, text, start, start + _WINDOW)
         for text in {message, message.replace("\n", " "), message.replace("\n", "")}
         for start in range(0, len(text), _WINDOW // 2)
     )
+
+
+def _pieces(pattern: str) -> list[re.Pattern[str]]:
+    """The parts between a pattern's `.*`, which in one search would backtrack on each other."""
+    if "|" not in pattern and "(?" not in pattern:
+        with suppress(re.error):
+            return [re.compile(piece, re.MULTILINE) for piece in re.split(r"\.\*\??", pattern)]
+    return [re.compile(pattern, re.MULTILINE)]
+
+
+def _in_order(pieces: list[re.Pattern[str]], text: str, start: int, stop: int) -> bool:
+    for piece in pieces:
+        if not (match := piece.search(text, start, stop)):
+            return False
+        start = match.end()
+    return True

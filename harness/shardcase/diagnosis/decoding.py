@@ -25,24 +25,14 @@ _NOT_TEXT = re.compile("[\x01-\x06\x0e-\x1a\x1c-\x1f]")
 # Copying from a terminal often loses the escape character, or spells it out.
 _COLOUR = re.compile(r"\[(?:\d{1,3}(?:;\d{1,3}){0,12})m")
 _ESCAPE = re.compile(r"\x1b(?:\[[0-9;?]{0,40}[A-Za-z]|\][^\x07\x1b\n]{0,500}(?:\x07|\x1b\\))")
-_SPELLED = {
-    **dict.fromkeys(("\\x1b[", "\\u001b[", "\\033[", "^[[", "#033[", "\u241b["), "\x1b["),
-    "\\n\\t": "\n",
-    "\\_": "_",
-    "\\[": "[",
-    "\\]": "]",
-    '\\"': '"',
-    "\\'": "'",
-    "&gt;": ">",
-    "&lt;": "<",
-    "&quot;": '"',
-    "&#39;": "'",
-    "&#x27;": "'",
-    "&nbsp;": " ",
-    "<br>": "\n",
-    "**": "",
-    "\\": "/",
-}
+_SPELLED = (
+    dict.fromkeys(("\\x1b[", "\\u001b[", "\\033[", "^[[", "#033[", "\u241b["), "\x1b[")
+    # A Windows path through torch.nn holds what is otherwise an escaped line break.
+    | {"\\nn\\": "/nn/", "\\n\\t": "\n", "\\n": "\n"}
+    | {"\\_": "_", "\\[": "[", "\\]": "]", '\\"': '"', "\\'": "'", "\\": "/"}
+    | {"&gt;": ">", "&lt;": "<", "&quot;": '"', "&#39;": "'", "&#x27;": "'", "&nbsp;": " "}
+    | {"<br>": "\n", "**": ""}
+)
 _CONTROLS = dict.fromkeys([*range(9), *range(14, 32), 127]) | dict.fromkeys((9, 11, 12), " ")
 _TYPOGRAPHY = (
     dict.fromkeys([*range(0x80, 0xA0), 0xAD, *range(0x200B, 0x2010), 0x2060, 0xFEFF])
@@ -63,7 +53,7 @@ _PREFIX = re.compile(
       | \[(?=[^\]]{0,80}[A-Za-z:.]|[\d,]{1,12}\]<)[^\]]{1,120}\]:?
       | \([^()]{0,80}pid=[^()]{1,60}\)
       | (?:DEBUG|INFO|WARNING|ERROR|CRITICAL|std(?:out|err)\ F)\b:?
-      | [\w.-]{0,60}\d:\ (?!copying|found)
+      | [A-Za-z\d-]{0,60}\d:\  | [\w.-]{0,60}\d:\ (?!copying|found)
       | [-|]\ (?=DEBUG|INFO|WARNING|ERROR|CRITICAL)
     )){1,12}\ ?""",
     re.VERBOSE,

@@ -16,7 +16,10 @@ ORDER = 20
 
 _COUNTS = (
     Wording("Loading a checkpoint for MP={saved:int} but world size is {running:last}"),
-    Wording("mismatch after resume (({running:int}, {:int}) vs ({saved:int}, {:int}) {:name}: not"),
+    Wording(
+        "mismatch after resume (({running:int}, {:int}) vs ({saved:int}, {:int}) from checkpoint): "
+        "not supported"
+    ),
 )
 _ABSENT = Wording("No such file or directory: '{:text}mp_rank_{rank:int}{rest:word}")
 WORDINGS = (*_COUNTS, _ABSENT)
