@@ -63,6 +63,12 @@ class Runner:
             unsigned = declared.role == "trigger" and not declared.signature_on(stage.device)
             if unsigned or stage.device not in declared.devices:
                 return unplayed(case, variant, "skipped", f"it is not declared for {stage.device}")
+            cuda = stage.interpreter.cuda
+            if case.file.needs_nvcc and stage.device == "cuda" and cuda and not cuda.nvcc:
+                raise CouldNotRun(
+                    f"{case.id} compiles CUDA code, and nvcc was not found. Install the CUDA "
+                    "toolkit or set CUDA_HOME, or choose the device cpu."
+                )
             attempts = [_attempt(stage, case, variant, seed + turn) for turn in range(repeat)]
         except (CouldNotRun, OSError) as error:
             return unplayed(case, variant, "environment-error", str(error))

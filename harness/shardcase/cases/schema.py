@@ -192,6 +192,8 @@ class CaseFile(_Table):
     """The property that covers the configurations around this case."""
     deprecated: Prose | None = None
     """Why the case no longer works. It then runs only when asked for by id."""
+    needs_nvcc: bool = False
+    """Whether the library compiles CUDA code when the case runs on a GPU."""
     timeout: float = Field(default=120, gt=0, allow_inf_nan=False)
     """Seconds for each phase, once its ranks are up."""
     phases: list[Phase] = Field(default=[Phase()], min_length=1)

@@ -47,9 +47,7 @@ Shard = Annotated[
 ]
 Out = Annotated[
     Path | None,
-    typer.Option(
-        "--out", metavar="DIR", help="The run folder. Default: results/runs/<new>."
-    ),
+    typer.Option("--out", metavar="DIR", help="The run folder. Default: results/runs/<new>."),
 ]
 
 

@@ -50,6 +50,7 @@ class Group:
         self._why_not_fork: str | None = None
         self._trouble: str | None = None
         self._gone = self._stopped = False
+        self._began = 0.0
         self._folder = f"{session.folder}/{self._number}"
         os.mkdir(self._folder)
         session.groups[self._number] = self
@@ -79,7 +80,7 @@ class Group:
 
     def run(self, job: Message, *, timeout: float, seed: int) -> Outcome:
         """Run a job on every rank. After a failure the group is stopped."""
-        began = time.monotonic()
+        self._began = time.monotonic()
         seeds = rank_seeds(seed, len(self._states))
         self._jobs = [{**job, "op": "job", "seed": rank_seed} for rank_seed in seeds]
         try:
@@ -96,7 +97,7 @@ class Group:
         self._session.learn(name for report in reports for name in report.get("imported", ()))
         if failure:
             self.stop()
-        seconds = time.monotonic() - began
+        seconds = time.monotonic() - self._began
         return Outcome(
             failure,
             [] if failure else reports,
@@ -120,6 +121,7 @@ class Group:
         event = message["event"]
         if event == "starting":
             self._launcher, self._why_not_fork = message["via"], message["unsafe"]
+            self._began = time.monotonic()  # the server's own imports are no part of a launch
         elif event == "unable":
             self._trouble = clipped(message["why"], 4000)
         elif event == "gone":

@@ -32,8 +32,10 @@ class Frame:
 @lru_cache(maxsize=4096)
 def _from_package_down(path: str) -> str:
     parts = PurePath(path).parts
+    if path.endswith("/scenario.py"):  # the same, from a checkout and from a wheel
+        return parts[-1]
     for index in reversed(range(len(parts))):
-        if parts[index] in ("site-packages", "dist-packages") and "_cases" not in parts[index:]:
+        if parts[index] in ("site-packages", "dist-packages"):
             return "/".join(parts[index + 1 :])
     file = Path(path)
     packages = [p for p in file.parents if file.is_absolute() and (p / "__init__.py").exists()]
