@@ -5,7 +5,7 @@ import pytest
 from shardcase.checkpoints.description import Checkpoint
 from shardcase.diagnosis.engine import load_rules
 
-from .logs import findings, lengths, traceback, verdicts
+from .logs import decoder, findings, lengths, report, traceback, verdicts
 
 RANKS, TRAINED = "zero-world-size", "zero-trainable-set"
 ENGINE = "deepspeed/runtime/engine.py"
@@ -69,6 +69,7 @@ STATED = {
         "ValueError: loaded state dict has a different number of parameter groups",
     ],
     "missing-policy": [
+        "ValueError: `tp_size=2` was requested, but `Net` has no `tp_plan`. Pass one.",
         "AssertionError: AutoTP not supported for model. Please provide policy.",
         "NotImplementedError: Auto policy for Net (nets.Net) is not implemented\n. Supported",
         "    policy = model_policy_map[model_type]()\nKeyError: 'nopadding_net'",
@@ -144,6 +145,8 @@ def test_flat_partitions_give_both_causes_until_a_checkpoint_settles_them():
 def test_an_absent_shard_was_lost_or_never_saved():
     log = ABSENT.format("mp_rank_02_model_states.pt")
     assert verdicts(log) == [("missing-files", "medium"), ("tensor-parallel-degree", "medium")]
+    shapes = report(decoder(degree=2), decoder(degree=4))
+    assert verdicts(shapes + log) == [("tensor-parallel-degree", "high"), ("missing-files", "low")]
     whole = Checkpoint("sat", Path(), tensor_parallel=2)
     assert verdicts(log, whole)[0] == ("tensor-parallel-degree", "high")
     broken = Checkpoint("sat", Path(), tensor_parallel=4, missing=["Missing 2 of 4 shards."])

@@ -74,7 +74,7 @@ class _Machine:
             case "BINPERSID":
                 stack.append(Call(PERSISTENT, (stack.pop(),)))
             case "GLOBAL":
-                stack.append(Name(argument.replace(" ", ".")))
+                stack.append(Name(argument[:400].replace(" ", ".")))
             case "STACK_GLOBAL":
                 stack.append(Name(".".join(p[:200] for p in self._top(2) if isinstance(p, str))))
             case "SETITEM" | "SETITEMS":
@@ -127,6 +127,8 @@ def _fill(target: object, items: list[Any]) -> object:
     if isinstance(mapping, dict):
         # Only these keys name anything here, and hashing any other can take for ever.
         for key, value in zip(items[::2], items[1::2], strict=True):
-            if isinstance(key, str) or (isinstance(key, int) and key.bit_length() < 60):
+            if isinstance(key, str):
+                mapping[key[:1000]] = value
+            elif isinstance(key, int) and key.bit_length() < 60:
                 mapping[key] = value
     return target

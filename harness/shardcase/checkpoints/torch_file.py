@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from shardcase.checkpoints import metadata
-from shardcase.checkpoints.metadata import Damaged, count, label, sequence, table
+from shardcase.checkpoints.metadata import Damaged, count, label, table
 from shardcase.checkpoints.pickles import PERSISTENT, Call, Name, read_pickle
 from shardcase.checkpoints.tensors import Tensor, shape_of
 
@@ -58,7 +58,7 @@ def named_tensors(state: object, prefix: str = "") -> dict[str, Tensor]:
     """The tensors of a state dict, which Megatron nests."""
     found: dict[str, Tensor] = {}
     for key, value in table(state).items():
-        name = f"{prefix}{str(key)[:200]}"
+        name = f"{prefix}{key}"[:300]
         if isinstance(value, Tensor):
             found[name] = value
         elif isinstance(value, dict):
@@ -169,7 +169,7 @@ class _Converter:
 
 def _tensor(dtype: str, size: object) -> Tensor:
     if isinstance(size, Call) and size.arguments:
-        size = sequence(size.arguments[0])
+        size = size.arguments[0]
     shape = shape_of(size)
     if shape is None:
         raise Damaged("holds a tensor with an impossible shape")

@@ -78,8 +78,10 @@ def describe(folder: Path) -> Checkpoint | None:
     places = [_place(match) for match in (*optimizer_files, *model_files)]
     ranks = _agreed(checkpoint, "the number of ranks", counts or [m.ranks for m in models.values()])
     ranks = ranks or max(rank for rank, _ in places) + 1
-    slices = max([mp + 1 for _, mp in places] + [m.model_ranks or 1 for m in models.values()])
-    checkpoint.world_size, checkpoint.tensor_parallel = ranks * slices, slices
+    # With a pipeline, `mp_rank` counts the stages too.
+    stated = max((model.model_ranks or 0 for model in models.values()), default=0)
+    slices = max(stated, *(mp + 1 for _, mp in places))
+    checkpoint.world_size, checkpoint.tensor_parallel = ranks * slices, stated or slices
     _check_files(checkpoint, optimizer_files, model_files, ranks, slices)
     _check_sizes(checkpoint, partitions, models, ranks)
     return checkpoint

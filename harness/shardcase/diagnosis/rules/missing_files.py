@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from shardcase.diagnosis.findings import Claim, Evidence, Weight, stated
+from shardcase.diagnosis.sharding import read_sharding
 from shardcase.diagnosis.wording import Wording
 
 ORDER = 55
@@ -90,7 +91,14 @@ def examine(evidence: Evidence) -> Iterator[Claim]:
     for fields in log.said(_ABSENT):
         if file := _WEIGHTS.search(fields["path"]):
             if re.search(r"_rank_0*[1-9]", fields["path"]):
-                weight = Weight.REMOTE if checkpoint else Weight.LIKELY
+                weight = (
+                    Weight.REMOTE if checkpoint or _has_too_few_shards(evidence) else Weight.LIKELY
+                )
                 yield Claim(weight, f"{file[0]} is not there. {doubt}", _REMEDY)
             else:
                 yield Claim(Weight.LIKELY, f"{file[0]} is not there.", _REMEDY)
+
+
+def _has_too_few_shards(evidence: Evidence) -> bool:
+    sharding = read_sharding(evidence)
+    return bool(sharding and sharding.weight is Weight.CERTAIN and sharding.ratio < 1)

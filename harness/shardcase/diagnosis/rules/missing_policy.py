@@ -24,7 +24,7 @@ _STATED = {
         Weight.CERTAIN,
         "The model's class has no tensor-parallel plan.",
     ),
-    Wording("does not support tensor parallel yet"): (
+    Wording("has no 'tp_plan'"): (
         Weight.CERTAIN,
         "The model's class has no tensor-parallel plan.",
     ),

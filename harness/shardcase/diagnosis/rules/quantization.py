@@ -26,7 +26,8 @@ WORDINGS = tuple(_STATED)
 
 _LOAD_FIRST = (
     "Load the plain weights into a plain model and quantize afterwards (turn off any setting that "
-    "says the checkpoint is quantized), or convert the checkpoint first. Reshard before quantizing."
+    "says the checkpoint is quantized), or convert the checkpoint first. Reshard before "
+    "quantizing. An int8 checkpoint has plain shapes too, and needs an 8-bit model."
 )
 _QUANTIZE_FIRST = (
     "Quantize the model with the checkpoint's method and bit width before loading it, or load the "
