@@ -9,13 +9,14 @@ from pathlib import Path
 from uv import find_uv_bin
 
 from shardcase.environments import pip_settings
-from shardcase.environments.spec import Spec
+from shardcase.environments.spec import Spec, local_path, name_of
 from shardcase.errors import CouldNotRun
 from shardcase.redaction import without_credentials
 from shardcase.worker.text import clipped
 
 Progress = Callable[[str], None]
 
+_UNSATISFIABLE = "its requirements cannot be satisfied"
 _CAUSES = {
     r"No space left on device|Disk quota exceeded": (
         "the disk is full. Free some space (`shardcase env prune`), or point SHARDCASE_CACHE and "
@@ -31,9 +32,13 @@ _CAUSES = {
     r"No interpreter found|No download found|python-build-standalone": (
         "its Python was not found. Install that version and put it on PATH"
     ),
-    r"No solution found": "its requirements cannot be satisfied",
+    r"No solution found": _UNSATISFIABLE,
     r"Failed to (download and )?build": "a package cannot be built",
 }
+
+
+class Unsatisfiable(CouldNotRun):
+    """The index answered, and has no releases that meet the requirements."""
 
 
 def silent(_: str) -> None:
@@ -68,7 +73,8 @@ def run_uv(arguments: Sequence[str | Path], *, cwd: Path, task: str, progress: P
         cause = next(known, f"uv exited with status {process.returncode}")
         start = re.search(r"^(error:|\s*\u00d7)", output, re.MULTILINE)
         detail = clipped(output[start.start() if start else 0 :].strip(), 2000)
-        raise CouldNotRun(f"Could not {task}: {cause}.\n{detail}")
+        kind = Unsatisfiable if cause == _UNSATISFIABLE else CouldNotRun
+        raise kind(f"Could not {task}: {cause}.\n{detail}")
 
 
 def write_lines(path: Path, lines: Iterable[str]) -> str:
@@ -77,11 +83,22 @@ def write_lines(path: Path, lines: Iterable[str]) -> str:
     return path.as_uri() if re.search(r"\s", os.fspath(path)) else os.fspath(path)
 
 
-def input_arguments(spec: Spec, folder: Path, forced: Iterable[str]) -> list[str]:
+def input_arguments(
+    spec: Spec, folder: Path, forced: Iterable[str], *, editable: bool = False
+) -> list[str]:
     """Write what `spec` asks for into `folder`. The first argument is the requirements file."""
-    write_lines(folder / "requirements.in", spec.requirements)
+
+    def lines(requirements: Iterable[str]) -> list[str]:
+        return [f"-e {r}" if editable and _is_checkout(spec, r) else r for r in requirements]
+
+    write_lines(folder / "requirements.in", lines(spec.requirements))
     return [
         str(folder / "requirements.in"),
-        "--override",
-        write_lines(folder / "forced.in", forced),
+        *("--override", write_lines(folder / "forced.in", lines(forced))),
+        *(f"--refresh-package={name}" for name in spec.local),
     ]
+
+
+def _is_checkout(spec: Spec, requirement: str) -> bool:
+    path = local_path(requirement) if name_of(requirement) in spec.local else None
+    return bool(path and path.is_dir())

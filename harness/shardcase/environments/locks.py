@@ -29,6 +29,12 @@ def _nearest_pins(spec: Spec | None) -> list[str]:
     return []
 
 
+def nearest_pins(spec: Spec) -> list[str]:
+    """What a resolution of the spec starts from: the nearest lock, and the pins it prefers."""
+    own = {name_of(pin) for pin in spec.preferred}
+    return [*spec.preferred, *(pin for pin in _nearest_pins(spec) if name_of(pin) not in own)]
+
+
 def _resolved_on_use(spec: Spec) -> Path:
     return paths.cache() / "locks" / f"{digest(spec.inputs, _nearest_pins(spec))}.txt"
 
@@ -53,7 +59,7 @@ def pins(spec: Spec, progress: Progress = silent) -> list[str]:
     if (known := known_pins(spec)) is not None:
         return known
     progress(f"Resolving {spec.label}, which has no lock")
-    text = _resolve(spec, _nearest_pins(spec), progress)
+    text = _resolve(spec, nearest_pins(spec), progress)
     write_atomically(_resolved_on_use(spec), text)
     return _pins_in(text)
 

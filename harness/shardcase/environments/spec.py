@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -18,6 +19,12 @@ TORCH = "torch==2.13.0"
 
 def name_of(requirement: str) -> str:
     return canonicalize_name(Requirement(requirement).name)
+
+
+def local_path(requirement: str) -> Path | None:
+    """The file or folder of a `name @ file://...` requirement."""
+    url = urlsplit(Requirement(requirement).url or "")
+    return Path(unquote(url.path)) if url.scheme == "file" else None
 
 
 def merged(*layers: Iterable[str]) -> tuple[str, ...]:
@@ -49,6 +56,12 @@ class Spec:
     preload: tuple[str, ...] = ()
     variables: Mapping[str, str] = field(default_factory=dict)
     cpu_variables: Mapping[str, str] = field(default_factory=dict)
+    preferred: tuple[str, ...] = ()
+    """Pins that are kept unless another package needs them moved."""
+    local: Mapping[str, str] = field(default_factory=dict)
+    """The packages that come from this machine, each with a digest of what its install reads."""
+    as_of: str | None = None
+    """The moment after which releases are ignored, in RFC 3339."""
 
     @property
     def forced(self) -> tuple[str, ...]:
@@ -58,7 +71,8 @@ class Spec:
     @property
     def inputs(self) -> str:
         """A digest of everything that a lock is resolved from."""
-        return digest(self.python, self.requirements, self.forced)
+        rare = [self.preferred, sorted(self.local.items()), self.as_of]
+        return digest(self.python, self.requirements, self.forced, *(rare if any(rare) else ()))
 
     @property
     def identity(self) -> str:

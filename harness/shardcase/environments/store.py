@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 from shardcase import paths
 from shardcase.environments import bytecode, locks
 from shardcase.environments.installer import Progress, input_arguments, run_uv, silent, write_lines
-from shardcase.environments.spec import Spec, digest
+from shardcase.environments.spec import Spec, digest, name_of
 from shardcase.errors import CouldNotRun
 from shardcase.files import write_atomically
 
@@ -27,7 +27,8 @@ def _root() -> Path:
 
 
 def _folder(spec: Spec, pins: list[str]) -> Path:
-    return _root() / digest(spec.python, pins, sys.platform, platform.machine())
+    local = sorted(spec.local.values())
+    return _root() / digest(spec.python, pins, sys.platform, platform.machine(), *local)
 
 
 def folder_of(spec: Spec) -> Path | None:
@@ -80,14 +81,15 @@ def _locked(folder: Path, on_wait: Callable[[], None]) -> Iterator[None]:
 def _build(spec: Spec, pins: list[str], folder: Path, progress: Progress) -> None:
     progress(f"Building the environment {spec.label} (first use)")
     task = f"build the environment {spec.label}"
+    released = [pin for pin in pins if name_of(pin) not in spec.local]
     _remove(folder)
     try:
         create: list[str | Path] = ["venv", "--no-project", "--python", spec.python, folder]
         run_uv(create, cwd=folder.parent, task=task, progress=progress)
         install: list[str | Path] = [
             *("pip", "install", "--python", folder / "bin" / "python"),
-            *("-r", *input_arguments(spec, folder, spec.forced)),
-            *("--constraint", write_lines(folder / "lock.txt", pins)),
+            *("-r", *input_arguments(spec, folder, spec.forced, editable=True)),
+            *("--constraint", write_lines(folder / "lock.txt", released)),
         ]
         run_uv(install, cwd=folder, task=task, progress=progress)
         bytecode.share(folder)
