@@ -96,7 +96,8 @@ def _upstream_end(frames: Sequence[Frame], own: Sequence[Path]) -> list[Frame]:
     """
     end: list[Frame] = []
     for frame in frames:
-        is_own = any(Path(frame.path).is_relative_to(folder) for folder in own)
+        in_case = any(Path(frame.path).is_relative_to(folder) for folder in own)
+        is_own = in_case or frame.file == "unittest/mock.py"
         end = [] if is_own else [*end, frame]
     return end
 

@@ -1,6 +1,7 @@
 """A set of live ranks in one process group, and the supervision of each job they run."""
 
 import contextlib
+import copy
 import hashlib
 import os
 import shutil
@@ -15,6 +16,7 @@ from shardcase.launch.outcome import Failure, Outcome
 from shardcase.launch.placement import Placement
 from shardcase.launch.session import Session
 from shardcase.worker.channel import Channel, Message
+from shardcase.worker.places import BOOT
 from shardcase.worker.rank import STACK_SIGNAL
 from shardcase.worker.text import clipped, read_clipped
 
@@ -167,10 +169,8 @@ class Group:
         if self._trouble:
             raise CouldNotRun(f"The ranks could not be started: {self._trouble}".strip())
         if not failed():
-            hang = self._look_at_hang(timeout)
-            if not failed():
-                return hang
-        return self._find_cause()
+            self._ask((s for s in states if s.pid), collective=True)
+        return self._find_cause() if failed() else blame.hang(self._stacks(), timeout)
 
     def _find_cause(self) -> Failure:
         states = self._states
@@ -184,20 +184,21 @@ class Group:
 
         self._session.wait(found, _CAUSE_SECONDS)
         self._session.pump(0)
-        self._read_dumps()
+        self._read_dumps(self._dead)
         return blame.first_cause([*self._dead, *states])
 
-    def _look_at_hang(self, seconds: float) -> Failure:
-        stuck = [s for s in self._states if not s.report and s.pid and s.exit_code is None]
-        self._ask((s for s in self._states if s.pid), collective=True)
+    def _stacks(self) -> list[RankState]:
+        # Copies, because the signal can wake a rank and change what it says.
+        states = [copy.copy(state) for state in self._states]
+        stuck = [s for s in states if not s.report and s.pid and s.exit_code is None]
         for pid in filter(None, (state.pid for state in stuck)):
             with contextlib.suppress(OSError):
                 os.kill(pid, STACK_SIGNAL)
-        deadline = time.monotonic() + _ANSWER_SECONDS
-        while time.monotonic() < deadline and not all("boot.py" in s.dump for s in stuck):
-            self._session.pump(0.005)
-            self._read_dumps()
-        return blame.hang(self._states, seconds)
+        deadline = time.monotonic() + _CAUSE_SECONDS
+        while time.monotonic() < deadline and not all(BOOT.name in s.dump for s in stuck):
+            time.sleep(0.005)
+            self._read_dumps(stuck)
+        return states
 
     def _ask(self, states: Iterable[RankState], *, collective: bool = False) -> None:
         asked = list(states)
@@ -207,8 +208,8 @@ class Group:
             lambda: all(s.answer or s.exit_code is not None for s in asked), _ANSWER_SECONDS
         )
 
-    def _read_dumps(self) -> None:
-        for state in self._states:
+    def _read_dumps(self, states: Iterable[RankState]) -> None:
+        for state in states:
             state.dump = read_clipped(f"{self._folder}/{state.rank}.stack", LOG_LIMIT)
 
     def _take_log(self, rank: int) -> str:
