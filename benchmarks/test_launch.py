@@ -1,0 +1,78 @@
+"""One launch, on each launcher. Nothing is asserted about time: `tables.py` gives the ratios."""
+
+import contextlib
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+import workload
+
+from shardcase import Ranks
+
+SIZES = [2, 4, 8]
+# Timed launches. Rounds follow one another with no pause, so work put off is still paid for.
+ROUNDS = {
+    "shardcase": 100,
+    "shardcase reused": 300,
+    "mp.spawn": 3,
+    "torchrun": 1,
+    "MultiProcessTestCase": 1,
+    "MultiProcContinuousTest": 300,
+    "bare reused": 300,
+    "bare fork": 30,
+}
+
+
+@contextlib.contextmanager
+def launcher(name, world_size, scratch):
+    if name.startswith("shardcase"):
+        with Ranks(reuse="reused" in name, device="cpu") as ranks:
+            yield lambda: ranks.run(workload.on_ranks, world_size)
+        return
+    with subprocess.Popen(
+        [sys.executable, Path(__file__).with_name("peers.py"), name, str(world_size)],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        env=os.environ | {"TMPDIR": str(scratch)},
+        text=True,
+    ) as driver:
+
+        def launch():
+            print(file=driver.stdin, flush=True)
+            assert driver.stdout.readline() == "done\n"
+
+        assert driver.stdout.readline() == "ready\n"
+        yield launch
+
+
+@pytest.mark.parametrize(
+    ("name", "world_size"),
+    [(name, size) for size in SIZES for name in ROUNDS]
+    + [(name, size) for size in (32, 64) for name in ("shardcase", "bare fork")],
+)
+def test_launch(benchmark, tmp_path, name, world_size):
+    rounds = ROUNDS[name] if world_size in SIZES else 7
+    benchmark.group = f"{world_size} ranks"
+    with launcher(name, world_size, tmp_path) as launch:
+        benchmark.pedantic(launch, rounds=rounds, warmup_rounds=3 if rounds > 3 else 0)
+
+
+def hold(ctx, controller):
+    """Run the body, then have rank 0 weigh every process below the controller while all wait."""
+    workload.on_ranks(ctx)
+    workload.dist.barrier()
+    below = psutil.Process(controller).children(recursive=True) if ctx.rank == 0 else []
+    total = sum(process.memory_full_info().pss for process in below)
+    workload.dist.barrier()
+    return total
+
+
+@pytest.mark.parametrize("name", ["fork", "spawn"])
+def test_memory(benchmark, name):
+    benchmark.group = "memory at 8 ranks"
+    with Ranks(launcher=name, device="cpu") as ranks:
+        options = {"args": (hold, 8), "kwargs": {"args": (os.getpid(),)}}
+        benchmark.extra_info["bytes"] = benchmark.pedantic(ranks.run, **options)[0]
