@@ -10,14 +10,31 @@ from shardcase.cli import _shared as shared
 from shardcase.environments import locks, store
 from shardcase.environments.spec import Spec
 from shardcase.errors import CouldNotRun, Exit
+from shardcase.explore import loading
 from shardcase.results.terminal import table
 
 command = typer.Typer(help="Build, list, lock and prune environments.", no_args_is_help=True)
 
+Ids = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="[ID]...", help="Cases or properties. Default: all.", show_default=False
+    ),
+]
+
 
 def _specs(ids: list[str] | None, folders: list[Path] | None) -> tuple[list[Spec], bool]:
-    cases, broken = shared.chosen_cases(ids, folders)
-    return [spec for case in cases for spec in case.environments.values()], broken
+    properties = loading.built_in()
+    specs = [
+        loading.load_property(folder).spec
+        for name, folder in properties.items()
+        if not ids or name in ids
+    ]
+    others = [name for name in ids or () if name not in properties]
+    if ids and not others:
+        return specs, False
+    cases, broken = shared.chosen_cases(others, folders)
+    return [spec for case in cases for spec in case.environments.values()] + specs, broken
 
 
 def _for_each(specs: list[Spec], broken: bool, as_json: bool, act: Callable[[Spec], str]) -> None:
@@ -43,7 +60,7 @@ def _say(message: str) -> None:
 
 @command.command()
 def build(
-    ids: shared.CaseIds = None, folders: shared.CaseDirs = None, as_json: shared.JsonFlag = False
+    ids: Ids = None, folders: shared.CaseDirs = None, as_json: shared.JsonFlag = False
 ) -> None:
     """Build environments now, so that later runs need no network."""
 
@@ -56,14 +73,14 @@ def build(
 
 @command.command()
 def lock(
-    ids: shared.CaseIds = None,
+    ids: Ids = None,
     folders: shared.CaseDirs = None,
     upgrade: Annotated[
-        bool, typer.Option("--upgrade", help="Move whatever case.toml does not pin to its newest.")
+        bool, typer.Option("--upgrade", help="Move whatever is not pinned to its newest.")
     ] = False,
     as_json: shared.JsonFlag = False,
 ) -> None:
-    """Write each environment's lock into its case's folder."""
+    """Write each environment's lock into the folder of its case or property."""
 
     def act(spec: Spec) -> str:
         return "locked" if locks.write_lock(spec, upgrade=upgrade) else "unchanged"
@@ -73,7 +90,7 @@ def lock(
 
 @command.command("list")
 def list_(
-    ids: shared.CaseIds = None, folders: shared.CaseDirs = None, as_json: shared.JsonFlag = False
+    ids: Ids = None, folders: shared.CaseDirs = None, as_json: shared.JsonFlag = False
 ) -> None:
     """List environments, and whether each is built."""
     specs, broken = _specs(ids, folders)
@@ -97,10 +114,10 @@ def list_(
 @command.command()
 def prune(
     folders: shared.CaseDirs = None,
-    everything: Annotated[bool, typer.Option("--all", help="Those of current cases too.")] = False,
+    everything: Annotated[bool, typer.Option("--all", help="Those still needed too.")] = False,
     as_json: shared.JsonFlag = False,
 ) -> None:
-    """Remove built environments that no case uses. One that is in use is left alone."""
+    """Remove built environments that no case or property needs. One in use is left alone."""
     needed = [] if everything else [store.folder_of(spec) for spec in _specs(None, folders)[0]]
     removed = store.prune([folder for folder in needed if folder])
     if as_json:

@@ -1,0 +1,190 @@
+"""The search: Hypothesis proposes configurations, and shrinks the first of each new cause."""
+
+import contextlib
+import json
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from random import Random
+
+import hypothesis
+from hypothesis.database import DirectoryBasedExampleDatabase
+from hypothesis.errors import NoSuchExample
+
+from shardcase.environments.installer import Progress, silent
+from shardcase.errors import BadInput, CouldNotRun
+from shardcase.explore.findings import Ledger
+from shardcase.explore.loading import Property
+from shardcase.explore.records import Finding
+from shardcase.explore.schema import Configuration
+from shardcase.explore.trial import Trial, attempt
+from shardcase.stage import Settings, Stage
+
+# Under Hypothesis's own limit, at which it prints a warning.
+_SHRINK_SECONDS = 240
+# After ten examples Hypothesis turns to near copies of each. At a second apiece, variety is worth
+# more, so the search is a series of short rounds.
+_ROUND = 10
+_BARREN_ROUNDS = 20
+"""After so many in a row with no new configuration, the space counts as exhausted."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    examples: int
+    seconds: float = math.inf
+    """No example starts later than this after the first, and no shrinking goes on."""
+    database: Path | None = None
+    """Keeps each new finding's configuration, to be tried first until it is mended or known."""
+
+
+class _Stop(BaseException):
+    """Leaves Hypothesis, which would take an Exception for a finding."""
+
+
+class Search:
+    """As a context manager it ends its ranks, and records a CouldNotRun as the `problem`."""
+
+    def __init__(
+        self,
+        prop: Property,
+        settings: Settings,
+        ledger: Ledger,
+        progress: Progress = silent,
+        changed: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._property, self._settings, self._ledger = prop, settings, ledger
+        self._progress, self._changed = progress, changed
+        self.record = ledger.record
+        self._stage: Stage | None = None
+        self._trials: dict[str, Trial] = {}
+        self._counted: set[str] = set()
+        self._seconds: dict[str, float] = {}
+        self._deadline = self._shrink_deadline = math.inf
+        self._shrinking: tuple[Finding, list[str]] | None = None
+
+    def __enter__(self) -> "Search":
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> bool:
+        if self._stage:
+            self._stage.close()
+        if isinstance(error, CouldNotRun):
+            self.record.problem = str(error)
+        elif self._trials and not self.record.launcher:
+            self.record.problem = "Every example needs more GPUs than there are."
+        return isinstance(error, CouldNotRun)
+
+    def _ready_stage(self) -> Stage:
+        if not self._stage:
+            prop, record = self._property, self.record
+            self._stage = stage = Stage(prop.spec, self._settings, self._progress)
+            record.device, record.shims = stage.device, prop.shims_on(stage.device)
+            record.version = stage.interpreter.version_of(prop.file.library)
+            if not record.version:
+                raise CouldNotRun(f"{stage.interpreter.path} has no {prop.file.library}.")
+        return self._stage
+
+    def play(self, config: Configuration) -> Trial:
+        """The configuration's trial. None is run twice, so Hypothesis never sees a flaky one."""
+        key = config.brief
+        if key not in self._trials:
+            stage, began = self._ready_stage(), time.monotonic()
+            trial = self._trials[key] = attempt(stage, self._property, config)
+            self._seconds[key] = time.monotonic() - began
+            if trial.played and not self.record.launcher:  # this one waited for the server
+                self.record.launcher = trial.played[-1].outcome.launcher
+                self._seconds[key] = sum(each.outcome.seconds for each in trial.played)
+        return self._trials[key]
+
+    def count(self, config: Configuration) -> Finding | None:
+        """Try an example. Returns its finding, if it is the first with that cause."""
+        if config.brief in self._counted:
+            return None
+        finding = self._ledger.add(self.play(config))
+        self._counted.add(config.brief)
+        self.record.seconds = round(self.record.seconds + self._seconds[config.brief], 3)
+        if finding and finding.known:
+            finding.shrunk = config == self._property.minimal(finding.id)
+        self._changed()
+        return finding
+
+    def run(self, limits: Limits) -> None:
+        database = limits.database and DirectoryBasedExampleDatabase(limits.database)
+        key = self._property.id.encode()
+        kept = sorted(database.fetch(key)) if database else []
+        for value in kept:
+            with contextlib.suppress(BadInput):  # it may be from before the space changed
+                self.count(self._property.parse(value, "--database"))
+        random, barren = Random(self.record.seed), 0
+        try:
+            while barren < _BARREN_ROUNDS and not self._spent(limits):
+                barren = 0 if self._round(limits, random) else barren + 1
+        finally:
+            if database:
+                new = [json.dumps(each.config).encode() for each in self.record.new_findings]
+                for value in {*kept} - {*new}:
+                    database.delete(key, value)
+                for value in new:
+                    database.save(key, value)
+        for finding in self.record.findings:
+            if finding.known and not finding.shrunk and time.monotonic() < self._deadline:
+                # It was shrunk when it was listed, so one run shows whether that still holds.
+                minimal = self.play(self._property.minimal(finding.id))
+                finding.shrunk = self._ledger.improve(finding, minimal)
+
+    def _spent(self, limits: Limits) -> bool:
+        return self.record.examples >= limits.examples or time.monotonic() >= self._deadline
+
+    def _round(self, limits: Limits, random: Random) -> bool:
+        """Generate as far as one new cause, and shrink it. False if no example was new."""
+        before, self._shrinking = self.record.examples, None
+        settings = hypothesis.settings(
+            max_examples=_ROUND,
+            phases=[hypothesis.Phase.generate, hypothesis.Phase.shrink],
+            verbosity=hypothesis.Verbosity.quiet,
+            database=None,
+            deadline=None,
+            derandomize=False,
+        )
+
+        def condition(config: Configuration) -> bool:
+            try:
+                return self._shrinks(config) if self._shrinking else self._opens(config, limits)
+            except Exception as error:
+                raise _Stop from error
+
+        strategy = self._property.space.configurations()
+        try:
+            hypothesis.find(strategy, condition, settings=settings, random=random)
+        except NoSuchExample:
+            pass
+        except _Stop as stop:
+            if stop.__cause__:
+                raise stop.__cause__ from None
+        else:
+            self.record.findings[-1].shrunk = True
+        self._changed()
+        return self.record.examples > before
+
+    def _opens(self, config: Configuration, limits: Limits) -> bool:
+        """Whether this example is the first of a new finding."""
+        if self._spent(limits):
+            raise _Stop
+        finding = self.count(config)
+        self._deadline = min(self._deadline, time.monotonic() + limits.seconds)
+        if finding and not finding.known:
+            self._shrinking = finding, self._ledger.region(config)
+            self._shrink_deadline = min(self._deadline, time.monotonic() + _SHRINK_SECONDS)
+        return self._shrinking is not None
+
+    def _shrinks(self, config: Configuration) -> bool:
+        assert self._shrinking
+        finding, region = self._shrinking
+        if time.monotonic() >= self._shrink_deadline:
+            raise _Stop
+        # Another region is another cause, which is known without starting any rank.
+        same = self._ledger.region(config) == region
+        return same and self._ledger.improve(finding, self.play(config))

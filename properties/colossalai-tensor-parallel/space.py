@@ -1,0 +1,73 @@
+"""ChatGLM2 and Llama, at every tensor-parallel degree."""
+
+import math
+from typing import Annotated, Literal
+
+from hypothesis import strategies as st
+from pydantic import Field, model_validator
+
+from shardcase.cases.schema import Phase
+from shardcase.explore.sizes import Ranks, Transformer, sizes_of, yes
+from shardcase.strategies import tensor_parallel_layouts
+
+# ShardFormer pads the vocabulary to a multiple of this for each rank.
+_PADDING = 64
+
+
+class Config(Transformer):
+    model: Literal["chatglm", "llama"] = "chatglm"
+    degree: Annotated[Ranks, Field(ge=2)] = 2
+    multi_query: bool = False
+    """For ChatGLM this is a switch, which changes the row order even with a group for each head."""
+    bias: bool = False
+    tied: bool = False
+    parallel_output: bool = False
+
+    @model_validator(mode="after")
+    def _is_a_model(self) -> "Config":
+        if self.kv_groups != self.heads and not self.multi_query:
+            raise ValueError("without multi_query, kv_groups must equal heads")
+        if self.model == "chatglm" and (self.tied or self.parallel_output):
+            raise ValueError("tied and parallel_output are for llama only")
+        return self
+
+
+@st.composite
+def configurations(draw: st.DrawFn) -> Config:
+    llama = draw(st.booleans())
+    layout = draw(tensor_parallel_layouts(min_degree=2, reshard=False))
+    multi_query, bias, tied, parallel_output = (draw(st.booleans()) for _ in range(4))
+    sizes = sizes_of(layout) | ({} if multi_query else {"kv_groups": layout.heads})
+    sizes["vocabulary"] += draw(st.sampled_from([0, 1, 2, 4])) * _PADDING * layout.load_degree
+    return Config(
+        **sizes,
+        model="llama" if llama else "chatglm",
+        degree=layout.load_degree,
+        multi_query=multi_query,
+        bias=bias,
+        tied=llama and tied,
+        parallel_output=llama and parallel_output,
+    )
+
+
+def invalid(config: Config) -> str | None:
+    # ShardFormer pads the vocabulary, and leaves ChatGLM's MLP whole.
+    free = ["none", "vocabulary", *["inner_size"] * (config.model == "chatglm")]
+    size = config.undivided(config.degree)
+    return None if size in free else f"the degree does not divide {size}"
+
+
+def labels(config: Config) -> dict[str, str]:
+    switches = ("multi_query", "bias", "tied", "parallel_output")
+    per_rank = _PADDING * math.ceil(config.vocabulary / (_PADDING * config.degree))
+    return {
+        "padding_only_rank": yes(per_rank * (config.degree - 1) >= config.vocabulary),
+        "model": config.model,
+        "degree": str(config.degree),
+        "undivided": config.undivided(config.degree),
+        **{name: yes(getattr(config, name)) for name in switches},
+    }
+
+
+def phases(config: Config) -> list[Phase]:
+    return [Phase(function="run", world_size=config.degree)]

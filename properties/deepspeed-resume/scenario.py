@@ -1,0 +1,152 @@
+"""Train for four steps and save after two. Then resume from there, and compare the ends."""
+
+from argparse import Namespace
+from types import SimpleNamespace
+from typing import Any
+
+import deepspeed
+import torch
+from deepspeed.checkpoint import ds_to_universal
+from deepspeed.utils import safe_get_full_fp32_param, safe_get_full_optimizer_state
+
+from shardcase_fixtures import Context, deepspeed_setup, separable
+from shardcase_fixtures.reference import assert_matches, assert_sharded
+
+_MOMENTS = ("exp_avg", "exp_avg_sq")
+
+
+def _groups(c: SimpleNamespace, resumed: bool) -> list[list[str]]:
+    """The names in each of the optimizer's groups. A parameter in none of them is frozen."""
+    first, *rest = [[f"g{g}p{i}" for i in range(len(sizes))] for g, sizes in enumerate(c.groups)]
+    return [
+        {
+            "none": (first, first),
+            "grown": (first, [*first, "extra"]),
+            "shrunk": ([*first, "extra"], first),
+            "swapped": ([*first, "extra"], [*first, "twin"]),
+            "replaced": ([*first, "extra"], [*first, "larger"]),
+            "reordered": ([*first, "extra"], ["extra", *first]),
+        }[c.change][resumed],
+        *rest,
+    ]
+
+
+def _sizes(c: SimpleNamespace) -> dict[str, int]:
+    sizes = {f"g{g}p{i}": n for g, group in enumerate(c.groups) for i, n in enumerate(group)}
+    sizes |= {f"frozen{i}": size for i, size in enumerate(c.frozen)}
+    changing = {"extra": c.extra, "twin": c.extra, "larger": c.extra + 8}
+    used = _groups(c, resumed=False)[0] + _groups(c, resumed=True)[0]
+    return sizes | {name: size for name, size in changing.items() if name in used}
+
+
+def _engine(ctx: Context, c: SimpleNamespace, resumed: bool) -> Any:
+    deepspeed_setup.use_plain_collectives()
+    shapes = {name: [size] for name, size in _sizes(c).items()}
+    model = separable.Model(shapes).requires_grad_(False).to(ctx.device)
+    groups = [
+        {"params": [model.get_parameter(name).requires_grad_() for name in names], "lr": 0.2 / n}
+        for n, names in enumerate(_groups(c, resumed), 1)
+    ]
+    if resumed:  # whatever the checkpoint holds starts at zero, so that a load which skips it shows
+        saved = [name for names in _groups(c, resumed=False) for name in names]
+        for name in saved if c.adapter_only else shapes:
+            model.get_parameter(name).detach().zero_()
+    buckets = ("reduce_bucket_size", "allgather_bucket_size", "stage3_prefetch_bucket_size")
+    config = {
+        "train_micro_batch_size_per_gpu": 1,
+        "gradient_clipping": 0.0,
+        "bf16": {"enabled": c.dtype == "bfloat16"},
+        "zero_optimization": {"stage": c.stage, **dict.fromkeys(buckets, 1000)},
+        "checkpoint": {"load_universal": resumed and c.universal},
+    }
+    deepspeed.init_distributed(ctx.backend, auto_mpi_discovery=False)
+    return deepspeed.initialize(model=model, optimizer=torch.optim.AdamW(groups), config=config)[0]
+
+
+def _steps(engine: Any, *steps: int) -> None:
+    for step in steps:
+        engine.backward(engine(step))
+        engine.step()
+
+
+def _adam(engine: Any) -> Any:
+    return getattr(engine.optimizer, "optimizer", engine.optimizer)
+
+
+def _state(engine: Any, c: SimpleNamespace, resumed: bool) -> dict[str, Any]:
+    """Whole tensors, of the parameters that the resume treats as the first run did."""
+    before, after = ([n for group in _groups(c, r) for n in group] for r in (False, True))
+    kept = {n: p for n, p in engine.module.named_parameters() if (n in before) == (n in after)}
+    with deepspeed.zero.GatheredParameters(list(kept.values())):
+        state: dict[str, Any] = {"weights": {n: p.detach().cpu().clone() for n, p in kept.items()}}
+    trained = {name: kept[name] for name in before if name in after}
+    if c.relinked and hasattr(engine.optimizer, "_hp_optimizer_states_linked"):
+        engine.optimizer._hp_optimizer_states_linked = False
+        engine.optimizer._lazy_init_hp_params_optimizer_state()
+    if c.stage:
+        state["master weights"] = {n: safe_get_full_fp32_param(p) for n, p in trained.items()}
+        for key in _MOMENTS:
+            state[key] = {n: safe_get_full_optimizer_state(p, key) for n, p in trained.items()}
+    else:
+        held = [p for group in _adam(engine).param_groups for p in group["params"]]
+        names = after if resumed else before
+        for key in _MOMENTS:
+            state[key] = {n: _adam(engine).state[held[names.index(n)]][key] for n in trained}
+    counts = {int(each["step"]) for each in _adam(engine).state.values()}
+    return state | {"step": [engine.global_steps, max(counts)]}
+
+
+def train(ctx: Context, **config: Any) -> None:
+    c = SimpleNamespace(**config)
+    engine = _engine(ctx, c, resumed=False)
+    _steps(engine, 1, 2)
+    engine.save_checkpoint(ctx.workdir, "direct", exclude_frozen_parameters=c.adapter_only)
+    _steps(engine, 3, 4)
+    state = _state(engine, c, resumed=False)
+    if ctx.rank == 0:
+        torch.save(state, ctx.workdir / "uninterrupted.pt")
+        if c.universal:
+            _convert(ctx)
+
+
+def _convert(ctx: Context) -> None:
+    ds_to_universal.main(
+        Namespace(
+            input_folder=str(ctx.workdir / "direct"),
+            output_folder=str(ctx.workdir / "universal"),
+            num_extract_workers=1,
+            num_merge_workers=1,
+            keep_temp_folder=False,
+            strict=True,
+            inject_missing_state=True,
+        )
+    )
+
+
+def _load(ctx: Context, engine: Any, c: SimpleNamespace) -> None:
+    tag = "universal" if c.universal else "direct"
+    engine.load_checkpoint(str(ctx.workdir), tag, load_module_strict=not c.adapter_only)
+
+
+def resume(ctx: Context, **config: Any) -> None:
+    c = SimpleNamespace(**config)
+    engine = _engine(ctx, c, resumed=True)
+    _load(ctx, engine, c)
+    _steps(engine, 3, 4)
+
+    # Stages 1 and 2 pad a group to two elements a rank, and stage 3 each parameter to one.
+    parts, sizes = ctx.world_size if c.stage else 1, _sizes(c)
+    trainable = [[sizes[name] for name in names] for names in _groups(c, resumed=True)]
+    pieces = [sum(g) for g in trainable] if c.stage in (1, 2) else [n for g in trainable for n in g]
+    unit = 2 * parts if c.stage in (1, 2) else parts
+    padded = sum(size + -size % unit for size in pieces)
+    held = sum(state["exp_avg"].numel() for state in _adam(engine).state.values())
+    assert_sharded([held], [padded], parts=parts, name="the optimizer's partition")
+    assert_matches(
+        _state(engine, c, resumed=True),
+        torch.load(ctx.workdir / "uninterrupted.pt", map_location="cpu"),
+        name="resumed state",
+        # On another number of ranks, the gradients are averaged with other roundings.
+        exact=c.save_ranks == c.resume_ranks and c.change == "none",
+        dtype=getattr(torch, c.dtype),
+    )

@@ -1,0 +1,134 @@
+"""ZeRO runs, resumed directly or through a universal checkpoint, perhaps with other parameters."""
+
+import math
+from typing import Annotated, Literal, get_args
+
+from hypothesis import strategies as st
+from packaging.version import Version
+from pydantic import Field, model_validator
+
+from shardcase.cases.schema import Phase
+from shardcase.explore.schema import Configuration
+from shardcase.explore.sizes import Ranks, Size, yes
+from shardcase.strategies import zero_setups
+
+Change = Literal["none", "grown", "shrunk", "swapped", "replaced", "reordered"]
+
+# From here on, a check that is meant for alignment stops a group whose count of parameters differs.
+_COUNTS_PARAMETERS = Version("0.19.9")
+
+
+class Config(Configuration):
+    stage: Literal[0, 1, 2, 3] = 0
+    dtype: Literal["float32", "bfloat16"] = "float32"
+    save_ranks: Ranks = 1
+    resume_ranks: Ranks = 1
+    universal: bool = False
+    groups: tuple[Annotated[tuple[Size, ...], Field(min_length=1)], ...] = Field(
+        default=((1,),), min_length=1, max_length=3
+    )
+    """The sizes of the trainable parameters in each of the optimizer's groups."""
+    frozen: tuple[Size, ...] = ()
+    adapter_only: bool = False
+    """Whether frozen parameters are left out of the checkpoint, as they are for LoRA."""
+    relinked: bool = True
+    """Whether the scenario works round a fault in reading the moments, to see past it."""
+    change: Change = "none"
+    """What happens on resume to a parameter of `extra` elements in the first group: it joins,
+    leaves, gives way to one of the same size or to a larger one, or moves to the front."""
+    extra: Annotated[int, Field(ge=0, le=4096)] = 0
+
+    @model_validator(mode="after")
+    def _changes_something(self) -> "Config":
+        if (self.change == "none") != (self.extra == 0):
+            raise ValueError("a change needs the size of an extra parameter, and only a change")
+        return self
+
+
+@st.composite
+def configurations(draw: st.DrawFn) -> Config:
+    # DeepSpeed has no float16 on a CPU.
+    setup = draw(zero_setups(dtypes=["float32", "bfloat16"], max_world_size=3))
+    trainable = [p for p in setup.parameters if not p.frozen]
+    change: Change = draw(st.sampled_from(["none"] * 6 + ["grown", *get_args(Change)[1:]]))
+    extra = draw(st.integers(1, 16))
+    return Config.model_validate(
+        {
+            "stage": setup.stage,
+            "dtype": setup.dtype,
+            "save_ranks": setup.save_world_size,
+            "resume_ranks": setup.resume_world_size,
+            "universal": draw(st.booleans()) and setup.stage > 0,
+            "adapter_only": draw(st.booleans()),
+            "groups": tuple(
+                tuple(p.size for p in trainable if p.group == group)
+                for group in sorted({p.group for p in trainable})
+            ),
+            "frozen": tuple(p.size for p in setup.parameters if p.frozen),
+            "relinked": draw(st.sampled_from([True, True, True, False])),
+            "change": change,
+            "extra": 0 if change == "none" else extra,
+        }
+    )
+
+
+def _first_group(config: Config) -> tuple[list[int], list[int]]:
+    """Its sizes at the save and at the resume, as scenario.py arranges them."""
+    plain, extra = list(config.groups[0]), [config.extra]
+    return {
+        "none": (plain, plain),
+        "grown": (plain, plain + extra),
+        "shrunk": (plain + extra, plain),
+        "swapped": (plain + extra, plain + extra),
+        "replaced": (plain + extra, [*plain, config.extra + 8]),
+        "reordered": (plain + extra, extra + plain),
+    }[config.change]
+
+
+def predicts(config: Config, release: Version) -> bool:
+    """Adam fails if its partition has grown, and nothing in the load has tripped over that."""
+    if config.stage not in (1, 2) or config.universal or config.save_ranks != config.resume_ranks:
+        return False
+    # A group is padded to two elements a rank, which can hide a little growth.
+    saved, resumed = (math.ceil(sum(g) / (2 * config.save_ranks)) for g in _first_group(config))
+    if config.change == "grown":
+        return resumed > saved and release < _COUNTS_PARAMETERS
+    # With frozen parameters in the checkpoint, the load misses the one that has just been frozen.
+    return resumed > saved and config.adapter_only
+
+
+def invalid(config: Config) -> str | None:
+    if config.universal and config.stage == 0:
+        return "only a ZeRO checkpoint can be made universal"
+    if config.stage and not config.universal and config.save_ranks != config.resume_ranks:
+        return "a direct resume needs the same world size"
+    return None if config.change == "none" else f"the trainable set is {config.change}"
+
+
+def labels(config: Config) -> dict[str, str]:
+    saved, resumed = config.save_ranks, config.resume_ranks
+    totals = [sum(group) for group in (*_first_group(config), *config.groups[1:])]
+    uneven = any(total % ranks for total in totals for ranks in (saved, resumed))
+    return {
+        "stage": str(config.stage),
+        "dtype": config.dtype,
+        "world_size": "same" if saved == resumed else "smaller" if resumed < saved else "larger",
+        "universal": yes(config.universal),
+        "change": config.change,
+        "groups": str(len(config.groups)),
+        "adapter_only": yes(config.adapter_only),
+        "relinked": yes(config.relinked),
+        "frozen": yes(config.frozen),
+        "partitions": "empty"
+        if min(totals) < max(saved, resumed)
+        else "uneven"
+        if uneven
+        else "even",
+    }
+
+
+def phases(config: Config) -> list[Phase]:
+    return [
+        Phase(function="train", world_size=config.save_ranks),
+        Phase(function="resume", world_size=config.resume_ranks),
+    ]
