@@ -10,7 +10,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from shardcase import paths
 from shardcase.environments.installer import Unsatisfiable, run_uv, silent, write_lines
-from shardcase.environments.spec import digest
+from shardcase.environments.spec import digest, is_exact
 from shardcase.errors import BadInput, CouldNotRun
 from shardcase.files import write_atomically
 from shardcase.redaction import without_credentials
@@ -27,10 +27,6 @@ _PACKAGING_FILES = (*_PROJECT_FILES, "[vV]ersion*", "requirements*.txt", "requir
 
 class Unresolvable(BadInput):
     """A well-formed `--with` that names nothing."""
-
-
-def is_exact(requirement: Requirement) -> bool:
-    return any(c.operator in ("==", "===") and "*" not in c.version for c in requirement.specifier)
 
 
 def written(value: str) -> str:
@@ -57,10 +53,9 @@ def written(value: str) -> str:
 def pinned(value: str, python: str, as_of: str | None = None) -> str:
     """`name==version`, or `name @ url` with a git URL's commit."""
     line = written(value)
-    requirement = None if _URL.fullmatch(line) else Requirement(line)
     # Only an exact version has an answer that cannot go stale, so only it works offline.
     kept = paths.cache() / "locks" / f"with-{digest(line, python)}.txt"
-    exact = requirement is not None and is_exact(requirement)
+    exact = not _URL.fullmatch(line) and is_exact(line)
     if exact and kept.is_file():
         return kept.read_text(encoding="utf-8")
     answer = _asked(line, python, None if exact else as_of, str(kept))

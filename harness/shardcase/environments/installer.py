@@ -1,14 +1,16 @@
 """Running uv, with the user's settings, live progress and errors that name their cause."""
 
+import json
 import os
 import re
 import subprocess
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
+from packaging.utils import canonicalize_name
 from uv import find_uv_bin
 
-from shardcase.environments import pip_settings
+from shardcase.environments import pip_settings, quirks
 from shardcase.environments.spec import Spec, local_path, name_of
 from shardcase.errors import CouldNotRun
 from shardcase.redaction import without_credentials
@@ -16,29 +18,40 @@ from shardcase.worker.text import clipped
 
 Progress = Callable[[str], None]
 
-_UNSATISFIABLE = "its requirements cannot be satisfied"
-_CAUSES = {
+
+class Uninstallable(CouldNotRun):
+    """The fault lies with the packages, not with this machine or its network."""
+
+
+class Unsatisfiable(Uninstallable):
+    """The index answered, and has no releases that meet the requirements."""
+
+
+_CAUSES: dict[str, tuple[type[CouldNotRun], str]] = {
     r"No space left on device|Disk quota exceeded": (
+        CouldNotRun,
         "the disk is full. Free some space (`shardcase env prune`), or point SHARDCASE_CACHE and "
-        "UV_CACHE_DIR at a larger one"
+        "UV_CACHE_DIR at a larger one",
     ),
     r"invalid peer certificate|UnknownIssuer": (
-        "the package index's certificate is not trusted. Set PIP_CERT to your CA bundle"
+        CouldNotRun,
+        "the package index's certificate is not trusted. Set PIP_CERT to your CA bundle",
     ),
+    r"404 Not Found": (Uninstallable, "a file that it needs is not at its address"),
     r"error sending request|Failed to fetch|dns error|Network connectivity is disabled": (
+        CouldNotRun,
         "the package index cannot be reached. Check the network and pip's index settings, or use "
-        "an interpreter that has the packages, with --python"
+        "an interpreter that has the packages, with --python",
     ),
     r"No interpreter found|No download found|python-build-standalone": (
-        "its Python was not found. Install that version and put it on PATH"
+        CouldNotRun,
+        "its Python was not found. Install that version and put it on PATH",
     ),
-    r"No solution found": _UNSATISFIABLE,
-    r"Failed to (download and )?build": "a package cannot be built",
+    r"No solution found": (Unsatisfiable, "its requirements cannot be satisfied"),
+    r"Failed to (download and )?build": (Uninstallable, "a package cannot be built"),
+    r"Git operation failed": (CouldNotRun, "git cannot fetch it"),
 }
-
-
-class Unsatisfiable(CouldNotRun):
-    """The index answered, and has no releases that meet the requirements."""
+_UNBUILT = re.compile(r"Failed to (?:download and )?build `([\w.-]+)==([\w.!+]+)`")
 
 
 def silent(_: str) -> None:
@@ -47,12 +60,29 @@ def silent(_: str) -> None:
 
 def run_uv(arguments: Sequence[str | Path], *, cwd: Path, task: str, progress: Progress) -> None:
     """`task` completes "Could not ...", such as "build the environment x"."""
+    status, output = _run(arguments, cwd, progress)
+    # Which release will be built is not known until uv has chosen it.
+    if status and (unbuilt := _UNBUILT.search(output)):
+        known = quirks.of({canonicalize_name(unbuilt[1]): unbuilt[2]})
+        if needed := [line for quirk in known for line in quirk.builds_with]:
+            setting = f"{json.dumps(unbuilt[1])} = {json.dumps(needed)}"
+            write_lines(cwd / "uv.toml", ["[extra-build-dependencies]", setting])
+            status, output = _run(arguments, cwd, progress)
+    if status:
+        causes = (cause for pattern, cause in _CAUSES.items() if re.search(pattern, output))
+        kind, cause = next(causes, (Uninstallable, f"uv exited with status {status}"))
+        start = re.search(r"^(error:|\s*\u00d7)", output, re.MULTILINE)
+        detail = clipped(output[start.start() if start else 0 :].strip(), 2000)
+        raise kind(f"Could not {task}: {cause}.\n{detail}")
+
+
+def _run(arguments: Sequence[str | Path], cwd: Path, progress: Progress) -> tuple[int, str]:
     options, variables = pip_settings.for_uv()
     command = [find_uv_bin(), *arguments, *(options if arguments[0] == "pip" else ())]
     lines = []
     with subprocess.Popen(
         [*command, "--color=never", "--no-progress", f"--project={cwd}"],
-        env=variables,
+        env={name: v for name, v in variables.items() if name not in quirks.HIDDEN_FROM_BUILDS},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.PIPE,
@@ -67,14 +97,7 @@ def run_uv(arguments: Sequence[str | Path], *, cwd: Path, task: str, progress: P
         except BaseException:
             process.terminate()
             raise
-    if process.returncode:
-        output = "".join(lines)
-        known = (cause for pattern, cause in _CAUSES.items() if re.search(pattern, output))
-        cause = next(known, f"uv exited with status {process.returncode}")
-        start = re.search(r"^(error:|\s*\u00d7)", output, re.MULTILINE)
-        detail = clipped(output[start.start() if start else 0 :].strip(), 2000)
-        kind = Unsatisfiable if cause == _UNSATISFIABLE else CouldNotRun
-        raise kind(f"Could not {task}: {cause}.\n{detail}")
+    return process.returncode, "".join(lines)
 
 
 def write_lines(path: Path, lines: Iterable[str]) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from shardcase import paths
 from shardcase.environments.installer import Progress, input_arguments, run_uv, silent, write_lines
-from shardcase.environments.spec import Spec, digest, name_of
+from shardcase.environments.spec import Spec, digest, is_exact, name_of
 from shardcase.errors import CouldNotRun
 from shardcase.files import write_atomically
 
@@ -100,6 +100,21 @@ def _compile(spec: Spec, forced: list[str], preferred: list[str], progress: Prog
         arguments = [
             *("pip", "compile", *input_arguments(spec, folder, forced), "-o", str(output)),
             *("--universal", "--python-version", spec.python, "--no-header", "--no-annotate"),
+            *_dated(spec, progress),
         ]
         run_uv(arguments, cwd=folder, task=f"resolve {spec.label}", progress=progress)
         return _pins_in(output.read_text(encoding="utf-8"))
+
+
+def _dated(spec: Spec, progress: Progress) -> list[str]:
+    """The arguments for `as_of`. What is named exactly is exempt, and so is what torch needs."""
+    if not spec.as_of:
+        return []
+    torch = tuple(line for line in spec.forced if name_of(line) == "torch")
+    named = (*spec.requirements, *spec.forced, *spec.preferred)
+    exempt = {name_of(line) for line in named if is_exact(line)}
+    exempt.update(map(name_of, pins(Spec("torch", spec.python, torch), progress) if torch else ()))
+    return [
+        f"--exclude-newer={spec.as_of}",
+        *(f"--exclude-newer-package={name}=false" for name in sorted({*exempt, "setuptools"})),
+    ]

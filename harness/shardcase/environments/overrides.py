@@ -6,9 +6,9 @@ from dataclasses import replace
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
-from shardcase.environments import locks
-from shardcase.environments.given import is_exact, pinned, stamp
-from shardcase.environments.spec import Spec, local_path, merged, name_of
+from shardcase.environments import locks, quirks
+from shardcase.environments.given import pinned, stamp
+from shardcase.environments.spec import Spec, exact_version, is_exact, local_path, merged, name_of
 from shardcase.errors import BadInput
 
 
@@ -23,8 +23,13 @@ def with_requirements(spec: Spec, given: Sequence[str]) -> Spec:
         return spec
     extras = {name_of(line): Requirement(line).extras for line in spec.requirements}
     new = [Requirement(line) for line in all_pinned(given, spec)]
-    for requirement in new:  # an override replaces the extras too
-        requirement.extras = requirement.extras | extras.get(name_of(str(requirement)), set())
+    undeclared: list[str] = []
+    for requirement in new:
+        name, version = name_of(str(requirement)), exact_version(str(requirement))
+        requirement.extras |= extras.get(name, set())  # an override replaces the extras too
+        for quirk in quirks.of({name: version} if version else {}):
+            requirement.extras |= extras.keys() & quirk.extras
+            undeclared += quirk.requires
     lines = [str(requirement) for requirement in new]
     kept, preferred = _loosened(spec)
     names = {name_of(line) for line in lines}
@@ -32,7 +37,7 @@ def with_requirements(spec: Spec, given: Sequence[str]) -> Spec:
     return replace(
         spec,
         label=f"{spec.label} with {', '.join(map(_short, new))}",
-        requirements=merged(kept, lines),
+        requirements=merged(kept, undeclared, lines),
         overrides=merged(spec.overrides, lines),
         lock=None,
         base=spec,
@@ -66,8 +71,8 @@ def _loosened(spec: Spec) -> tuple[list[str], list[str]]:
     kept, exact = [], []
     for line in spec.requirements:
         requirement, name = Requirement(line), name_of(line)
-        if name not in forced and (is_exact(requirement) or name in locked):
-            exact += [f"{name}{requirement.specifier}"] * is_exact(requirement)
+        if name not in forced and (is_exact(line) or name in locked):
+            exact += [f"{name}{requirement.specifier}"] * is_exact(line)
             requirement.specifier = SpecifierSet()
         kept.append(str(requirement))
     return kept, list(merged(spec.preferred, exact))

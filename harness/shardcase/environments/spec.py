@@ -21,6 +21,16 @@ def name_of(requirement: str) -> str:
     return canonicalize_name(Requirement(requirement).name)
 
 
+def exact_version(requirement: str) -> str | None:
+    clauses = Requirement(requirement).specifier
+    exact = (c.version for c in clauses if c.operator in ("==", "===") and "*" not in c.version)
+    return next(exact, None)
+
+
+def is_exact(requirement: str) -> bool:
+    return exact_version(requirement) is not None
+
+
 def local_path(requirement: str) -> Path | None:
     """The file or folder of a `name @ file://...` requirement."""
     url = urlsplit(Requirement(requirement).url or "")

@@ -24,6 +24,14 @@ _OUTER = re.compile(
 _OTHER_PYTHON = re.compile(r"PYTHON(PATH|HOME|WARNINGS)|VIRTUAL_ENV")
 
 
+def script_variables() -> dict[str, str]:
+    """For a user's own script, which keeps the network that it was written for."""
+    network = {n: v for n, v in os.environ.items() if n in _OFFLINE or n.lower().endswith("_proxy")}
+    ours = {n: v for n, v in base_variables(built=True).items() if n not in _OFFLINE}
+    # Each client of a TCPStore asks DNS for the loopback's name, and stalls where none answers.
+    return {**ours, "RES_OPTIONS": "timeout:2 attempts:1", **network}
+
+
 def base_variables(*, built: bool) -> dict[str, str]:
     """For an environment that shardcase `built`, or for a user's own, which keeps its path."""
     variables = {name: value for name, value in os.environ.items() if not _OUTER.fullmatch(name)}

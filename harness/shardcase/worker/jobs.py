@@ -1,4 +1,4 @@
-"""Running one job on a rank: a scenario's function, or a user's pickled one."""
+"""Running one job on a rank: a scenario's function, a user's pickled one, or a plain script."""
 
 import dataclasses
 import importlib
@@ -6,9 +6,11 @@ import json
 import os
 import random
 import sys
+import threading
 import traceback
 from pathlib import Path
 from types import ModuleType
+from typing import NoReturn
 
 from shardcase.worker import pickling
 from shardcase.worker.channel import Message
@@ -30,7 +32,7 @@ def run(job: Message, context: Context) -> Message:
             os.environ.pop(name, None)
         else:
             os.environ[name] = value
-    return _call(job, context) if job["kind"] == "call" else _play(job, context)
+    return {"call": _call, "scenario": _play, "script": _execute}[job["kind"]](job, context)
 
 
 def _seed(context: Context) -> None:
@@ -67,8 +69,32 @@ def _play(job: Message, context: Context) -> Message:
     return {"value": json.loads(json.dumps(value)), "checks": reference.CHECKS}
 
 
-def _import_file(path: str) -> ModuleType:
-    sys.modules["scenario"] = module = ModuleType("scenario")
+def _execute(job: Message, context: Context) -> Message:
+    from unittest.mock import patch
+
+    from shardcase_fixtures import script
+
+    script.hand_over(context)
+    sys.argv = [job["script"]]
+    leave, pid = os._exit, os.getpid()
+
+    def exit_reported(status: int) -> NoReturn:
+        """Scripts skip a slow teardown this way, which would look like the death of the rank."""
+        if os.getpid() == pid and threading.current_thread() is threading.main_thread():
+            raise SystemExit(status)
+        leave(status)
+
+    with patch("os._exit", exit_reported):
+        try:
+            _import_file(job["script"], "__main__")
+        except SystemExit as exiting:
+            if exiting.code not in (None, 0):
+                raise
+    return {}
+
+
+def _import_file(path: str, name: str = "scenario") -> ModuleType:
+    sys.modules[name] = module = ModuleType(name)
     module.__file__ = path
     sys.path.insert(0, os.path.dirname(path))
     # Compiled afresh: cached bytecode misses an edit that keeps the size within the same second.

@@ -1,0 +1,1 @@
+"""`check`: what to run on a stack (`plan`), what that says of it (`status`), and the summary."""
