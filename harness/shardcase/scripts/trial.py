@@ -98,8 +98,8 @@ class Script:
             echo(_of_rank(failure.rank or 0, failure.traceback))
         if failure.starting or (failure.frames and failure.frames[0].function == "hand_over"):
             return Trial("could-not-tell", f"the ranks did not start: {headline(failure)}")
-        rank = "" if failure.rank is None else f" (rank {failure.rank})"
-        return Trial("failed", f"{headline(failure)}{rank}")
+        where = "" if failure.rank is None else f" (rank {failure.rank})"
+        return Trial("failed", f"{headline(failure)}{where}")
 
 
 def _of_rank(rank: int, text: str) -> str:

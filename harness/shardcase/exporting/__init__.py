@@ -1,0 +1,1 @@
+"""`export`: a `reproducer` made by `inlining` each `source` that it uses, and its `issue`."""
