@@ -1,0 +1,112 @@
+"""The catalogue page, docs/cases.md. `python -m shardcase.cases.listing` rewrites it."""
+
+import sys
+from collections.abc import Iterable, Sequence
+from typing import get_args
+from urllib.parse import urlsplit
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from shardcase.cases.catalogue import load_catalogue
+from shardcase.cases.loading import Case
+from shardcase.cases.schema import Symptom
+from shardcase.environments.spec import name_of
+from shardcase.files import write_atomically
+from shardcase.paths import built_in_cases
+
+COMMAND = "python -m shardcase.cases.listing"
+PAGE = built_in_cases().parent / "docs" / "cases.md"
+
+_KEY = """\
+`shardcase show ID` gives a case's cause and remedy, and `shardcase run ID` reproduces it. A silent
+fault raises nothing, and gives results that differ from a live reference. **Affected** is the
+release on which the case runs; others may have the fault too. `shardcase check` tries yours."""
+_COLUMNS = ["Case", "What happens", "Symptom", "Affected", "Fixed in", "Report"]
+# Silent faults come first: nobody arrives with an error message to look for.
+_SYMPTOMS = sorted(get_args(Symptom), key=lambda symptom: symptom != "silent")
+
+
+def page(cases: Iterable[Case]) -> str:
+    """One table for each library."""
+    ordered = sorted(cases, key=lambda case: (_SYMPTOMS.index(case.file.symptom), case.id))
+    libraries: dict[str, list[Case]] = {}
+    for case in ordered:
+        libraries.setdefault(canonicalize_name(case.file.library), []).append(case)
+    blocks = [
+        f"<!-- Generated from the cases by `{COMMAND}`. Do not edit. -->",
+        "# Cases",
+        f"{_totals(ordered)}\n{_devices(ordered)}",
+        _KEY,
+    ]
+    for _, group in sorted(libraries.items()):
+        rows = [_COLUMNS, ["---"] * len(_COLUMNS), *map(_cells, group)]
+        blocks += [f"## {group[0].file.library}", "\n".join(map(_row, rows))]
+    return "\n\n".join(blocks) + "\n"
+
+
+def _totals(cases: Sequence[Case]) -> str:
+    symptoms = [case.file.symptom for case in cases]
+    counts = [
+        f"{symptom} {symptoms.count(symptom)}" for symptom in _SYMPTOMS if symptom in symptoms
+    ]
+    return f"Cases: {len(cases)}. By symptom: {', '.join(counts)}."
+
+
+def _devices(cases: Sequence[Case]) -> str:
+    on_cpu = sum("cpu" in case.file.run_on for case in cases)
+    on_gpu = [f"`{case.id}`" for case in cases if "cuda" in case.file.run_on]
+    cpu = f"{'All' if on_cpu == len(cases) else on_cpu} have been run on a CPU."
+    if not on_gpu:
+        return f"{cpu} **None has been run on a GPU.**"
+    return f"{cpu} Run on a GPU: {', '.join(on_gpu)}."
+
+
+def _cells(case: Case) -> list[str]:
+    file = case.file
+    return [
+        f"[{case.id}](../cases/{case.id}/README.md)",
+        f"{file.title}. **Deprecated:** {file.deprecated}" if file.deprecated else file.title,
+        file.symptom,
+        _affected(case),
+        file.fixed_in or ("misuse" if file.kind == "misuse" else "none confirmed"),
+        _report(file.source),
+    ]
+
+
+def _affected(case: Case) -> str:
+    """The library's releases in the environments that triggers run in."""
+    library = canonicalize_name(case.file.library)
+    releases = [
+        str(Requirement(requirement).specifier).removeprefix("==")
+        for name, variant in case.file.variants.items()
+        if variant.role == "trigger"
+        for requirement in case.environments[case.environment_of(name)].requirements
+        if name_of(requirement) == library
+    ]
+    return ", ".join(dict.fromkeys(filter(None, releases))) or "not pinned"
+
+
+def _report(source: str | None) -> str:
+    if source is None:
+        return "found with shardcase"
+    address = urlsplit(source)
+    last = address.path.rstrip("/").rpartition("/")[2]
+    return f"[{f'#{last}' if last.isdigit() else address.hostname or source}]({source})"
+
+
+def _row(cells: Iterable[str]) -> str:
+    return "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |"
+
+
+def main() -> None:
+    if not PAGE.parent.is_dir():
+        sys.exit(f"{PAGE.parent} does not exist. Run this in an editable install of a checkout.")
+    catalogue = load_catalogue()
+    if problems := catalogue.problems():
+        sys.exit("\n".join(map(str, problems)))
+    write_atomically(PAGE, page(catalogue.cases.values()))
+
+
+if __name__ == "__main__":
+    main()
