@@ -1,5 +1,7 @@
 """Train under ZeRO-2, then turn the checkpoint into one file of fp32 weights."""
 
+import inspect
+
 import torch
 from deepspeed.utils import zero_to_fp32
 
@@ -17,12 +19,14 @@ def train(ctx: Context) -> None:
 
 
 def convert(ctx: Context, one_shard: bool = False) -> None:
-    output = ctx.workdir / "fp32"
+    to_fp32 = zero_to_fp32.convert_zero_checkpoint_to_fp32_state_dict
+    file = ctx.workdir / "pytorch_model.bin"
+    # Older releases are given the file, and newer ones its folder.
+    output = file if "output_file" in inspect.signature(to_fp32).parameters else file.parent
     options = {"max_shard_size": None} if one_shard else {}
-    zero_to_fp32.convert_zero_checkpoint_to_fp32_state_dict("checkpoint", str(output), **options)
+    to_fp32("checkpoint", str(output), **options)
 
-    # Older releases take the path for a file, and newer ones for a folder.
-    converted = torch.load(output / "pytorch_model.bin" if output.is_dir() else output)
+    converted = torch.load(file)
     assert_matches(converted, torch.load("trained.pt"), name="converted weights", exact=True)
 
 
