@@ -1,5 +1,6 @@
-"""Each variant of a case as a pytest item."""
+"""Each variant of a case, and each property, as a pytest item."""
 
+import secrets
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -8,12 +9,18 @@ import pytest
 
 from shardcase.cases.loading import load_case
 from shardcase.errors import ShardcaseError
+from shardcase.explore import terminal
+from shardcase.explore.findings import Ledger
+from shardcase.explore.loading import load_property
+from shardcase.explore.records import Explored
+from shardcase.explore.search import Limits, Search
 from shardcase.results.terminal import details
 from shardcase.runner import Runner
 from shardcase.schedule import Task, batches
 from shardcase.stage import Settings
 
 _RUNNER = pytest.StashKey[Runner]()
+_LONG_SEARCH = 300
 
 
 def settings_of(config: pytest.Config) -> Settings:
@@ -79,3 +86,36 @@ class VariantItem(pytest.Item):
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, self._task.name
+
+
+class PropertyCollector(pytest.File):
+    def collect(self) -> Iterator[pytest.Item]:
+        yield PropertyItem.from_parent(self, name=self.path.parent.name)
+
+
+class PropertyItem(pytest.Item):
+    def runtest(self) -> None:
+        try:
+            record = self._search()
+        except ShardcaseError as error:
+            raise pytest.fail.Exception(str(error), pytrace=False) from None
+        lines = [record.problem] if record.problem else []
+        for finding in record.new_findings:
+            lines += [f"{label}: {text}" for label, text in terminal.details(finding) if text]
+            lines += [f"replay: {finding.replay}", ""]
+        if record.tried and all(each.outcome == "skipped" for each in record.tried):
+            pytest.skip(record.problem or "")
+        if lines:
+            heading = f"{self.name}: seed {record.seed}, examples {terminal.summary(record)}"
+            pytest.fail("\n".join([heading, *lines]), pytrace=False)
+
+    def _search(self) -> Explored:
+        prop, database = load_property(self.path.parent), self.config.option.shardcase_database
+        ledger = Ledger(prop, secrets.randbelow(2**31) if database else 0)
+        examples = _LONG_SEARCH if database else prop.file.quick_examples
+        with Search(prop, settings_of(self.config), ledger, print) as search:
+            search.run(Limits(examples, database=database))
+        return ledger.record
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, self.name

@@ -1,4 +1,4 @@
-"""The pytest plugin: the `ranks` fixture, and case folders as test items.
+"""The pytest plugin: the `ranks` fixture, and case and property folders as test items.
 
 Every pytest run in the environment loads this module, so it imports the rest only on use.
 """
@@ -19,16 +19,27 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("shardcase")
     group.addoption("--shardcase-device", choices=get_args(DeviceChoice), default="auto")
     group.addoption("--shardcase-launcher", choices=get_args(Launcher), default="fork")
-    group.addoption("--shardcase-python", metavar="PATH", help="run cases in this interpreter")
+    group.addoption(
+        "--shardcase-python", metavar="PATH", help="run cases and properties in this interpreter"
+    )
     group.addoption("--shardcase-tag", metavar="NAME", help="collect only cases with this tag")
+    group.addoption(
+        "--shardcase-database",
+        metavar="DIR",
+        type=Path,
+        help="search properties at random and for longer, and keep their findings here",
+    )
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-    if file_path.name != "case.toml" or not file_path.with_name("scenario.py").exists():
+    if file_path.name not in ("case.toml", "property.toml"):
         return None
-    from shardcase.pytest_items import CaseCollector
+    if not file_path.with_name("scenario.py").exists():
+        return None
+    from shardcase.pytest_items import CaseCollector, PropertyCollector
 
-    return CaseCollector.from_parent(parent, path=file_path)
+    collector = CaseCollector if file_path.name == "case.toml" else PropertyCollector
+    return collector.from_parent(parent, path=file_path)
 
 
 @pytest.fixture(scope="session")

@@ -3,6 +3,8 @@
 from types import SimpleNamespace
 from typing import Any
 
+import torch.distributed as dist
+
 from shardcase_fixtures import Context, colossal, hf, weights
 from shardcase_fixtures.reference import assert_matches, assert_sharded
 
@@ -33,7 +35,9 @@ def _shard(ctx: Context, c: SimpleNamespace) -> Any:
     from colossalai.shardformer.policies.chatglm2 import ChatGLMForConditionalGenerationPolicy
 
     policy = ChatGLMForConditionalGenerationPolicy() if c.model == "chatglm" else None
-    return colossal.tensor_parallel(ctx, _build(c), policy, parallel_output=c.parallel_output)
+    alone = dist.new_group([ctx.rank], use_local_synchronization=True) if c.sequence_group else None
+    options = {"parallel_output": c.parallel_output, "sequence_parallel_process_group": alone}
+    return colossal.tensor_parallel(ctx, _build(c), policy, **options)
 
 
 def _step(ctx: Context, model: Any, vocabulary: int) -> tuple[Any, Any]:

@@ -22,6 +22,8 @@ class Config(Transformer):
     bias: bool = False
     tied: bool = False
     parallel_output: bool = False
+    sequence_group: bool = True
+    """Whether ShardConfig gets a sequence-parallel group of one rank, or its default of None."""
 
     @model_validator(mode="after")
     def _is_a_model(self) -> "Config":
@@ -47,6 +49,7 @@ def configurations(draw: st.DrawFn) -> Config:
         bias=bias,
         tied=llama and tied,
         parallel_output=llama and parallel_output,
+        sequence_group=draw(st.sampled_from([True, True, True, False])),
     )
 
 
@@ -58,7 +61,7 @@ def invalid(config: Config) -> str | None:
 
 
 def labels(config: Config) -> dict[str, str]:
-    switches = ("multi_query", "bias", "tied", "parallel_output")
+    switches = ("multi_query", "bias", "tied", "parallel_output", "sequence_group")
     per_rank = _PADDING * math.ceil(config.vocabulary / (_PADDING * config.degree))
     return {
         "padding_only_rank": yes(per_rank * (config.degree - 1) >= config.vocabulary),

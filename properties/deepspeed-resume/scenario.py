@@ -44,7 +44,10 @@ def _engine(ctx: Context, c: SimpleNamespace, resumed: bool) -> Any:
     shapes = {name: [size] for name, size in _sizes(c).items()}
     model = separable.Model(shapes).requires_grad_(False).to(ctx.device)
     groups = [
-        {"params": [model.get_parameter(name).requires_grad_() for name in names], "lr": 0.2 / n}
+        {
+            "params": [model.get_parameter(name).requires_grad_() for name in names],
+            "lr": 0.2 / (n if c.own_rates else 1),
+        }
         for n, names in enumerate(_groups(c, resumed), 1)
     ]
     if resumed:  # whatever the checkpoint holds starts at zero, so that a load which skips it shows
@@ -93,7 +96,9 @@ def _state(engine: Any, c: SimpleNamespace, resumed: bool) -> dict[str, Any]:
         for key in _MOMENTS:
             state[key] = {n: _adam(engine).state[held[names.index(n)]][key] for n in trained}
     counts = {int(each["step"]) for each in _adam(engine).state.values()}
-    return state | {"step": [engine.global_steps, max(counts)]}
+    rates = [group["lr"] for group in _adam(engine).param_groups]
+    # Causes before their effects, so that a finding is named after the cause.
+    return {"learning rates": rates, "step": [engine.global_steps, max(counts)], **state}
 
 
 def train(ctx: Context, **config: Any) -> None:
@@ -142,11 +147,8 @@ def resume(ctx: Context, **config: Any) -> None:
     padded = sum(size + -size % unit for size in pieces)
     held = sum(state["exp_avg"].numel() for state in _adam(engine).state.values())
     assert_sharded([held], [padded], parts=parts, name="the optimizer's partition")
-    assert_matches(
-        _state(engine, c, resumed=True),
-        torch.load(ctx.workdir / "uninterrupted.pt", map_location="cpu"),
-        name="resumed state",
-        # On another number of ranks, the gradients are averaged with other roundings.
-        exact=c.save_ranks == c.resume_ranks and c.change == "none",
-        dtype=getattr(torch, c.dtype),
-    )
+    state = _state(engine, c, resumed=True)
+    # On another number of ranks, the gradients are averaged with other roundings.
+    exact, dtype = c.save_ranks == c.resume_ranks and c.change == "none", getattr(torch, c.dtype)
+    for name, reference in torch.load(ctx.workdir / "uninterrupted.pt", "cpu").items():
+        assert_matches(state[name], reference, name=name, exact=exact, dtype=dtype)

@@ -29,6 +29,8 @@ class Config(Configuration):
     )
     """The sizes of the trainable parameters in each of the optimizer's groups."""
     frozen: tuple[Size, ...] = ()
+    own_rates: bool = False
+    """Whether each group has a learning rate of its own."""
     adapter_only: bool = False
     """Whether frozen parameters are left out of the checkpoint, as they are for LoRA."""
     relinked: bool = True
@@ -59,6 +61,7 @@ def configurations(draw: st.DrawFn) -> Config:
             "save_ranks": setup.save_world_size,
             "resume_ranks": setup.resume_world_size,
             "universal": draw(st.booleans()) and setup.stage > 0,
+            "own_rates": draw(st.booleans()),
             "adapter_only": draw(st.booleans()),
             "groups": tuple(
                 tuple(p.size for p in trainable if p.group == group)
@@ -89,6 +92,8 @@ def predicts(config: Config, release: Version) -> bool:
     """Adam fails if its partition has grown, and nothing in the load has tripped over that."""
     if config.stage not in (1, 2) or config.universal or config.save_ranks != config.resume_ranks:
         return False
+    if len(config.groups) > 1 and not config.relinked:
+        return False  # the first run stops at reading its moments
     # A group is padded to two elements a rank, which can hide a little growth.
     saved, resumed = (math.ceil(sum(g) / (2 * config.save_ranks)) for g in _first_group(config))
     if config.change == "grown":
@@ -107,8 +112,9 @@ def invalid(config: Config) -> str | None:
 
 def labels(config: Config) -> dict[str, str]:
     saved, resumed = config.save_ranks, config.resume_ranks
-    totals = [sum(group) for group in (*_first_group(config), *config.groups[1:])]
-    uneven = any(total % ranks for total in totals for ranks in (saved, resumed))
+    totals = [sum(group) for group in (_first_group(config)[1], *config.groups[1:])]
+    uneven = any(total % resumed for total in totals)
+    empty = any(2 * math.ceil(n / (2 * resumed)) * (resumed - 1) >= n for n in totals)
     return {
         "stage": str(config.stage),
         "dtype": config.dtype,
@@ -116,14 +122,11 @@ def labels(config: Config) -> dict[str, str]:
         "universal": yes(config.universal),
         "change": config.change,
         "groups": str(len(config.groups)),
+        "own_rates": yes(config.own_rates),
         "adapter_only": yes(config.adapter_only),
         "relinked": yes(config.relinked),
         "frozen": yes(config.frozen),
-        "partitions": "empty"
-        if min(totals) < max(saved, resumed)
-        else "uneven"
-        if uneven
-        else "even",
+        "partitions": "empty" if empty else "uneven" if uneven else "even",
     }
 
 

@@ -38,7 +38,8 @@ def _distribute(ctx: Context, model: Any, shape: list[int], layout: list[str]) -
     for dim, words in enumerate([("rows", "fsdp"), ("columns",)]):
         parts = math.prod(n for n, word in zip(shape, layout, strict=True) if word in words)
         local, whole = model.weight.to_local().shape[dim], model.weight.shape[dim]
-        assert_sharded([local], [whole], parts=parts, name=words[0])
+        if model.weight.to_local().numel():  # FSDP gives an empty shard a shape of its own
+            assert_sharded([local], [whole], parts=parts, name=words[0])
     return model
 
 

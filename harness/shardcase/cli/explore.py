@@ -90,6 +90,7 @@ def command(
             ):
                 if config is None:
                     search.run(Limits(examples, budget or math.inf, database))
+                    search.shrink_known()
                 else:
                     search.count(config)
                 if config is not None and to_case:

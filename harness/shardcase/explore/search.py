@@ -129,9 +129,11 @@ class Search:
                     database.delete(key, value)
                 for value in new:
                     database.save(key, value)
+
+    def shrink_known(self) -> None:
+        """Each was shrunk when it was listed, so one run shows whether that still holds."""
         for finding in self.record.findings:
             if finding.known and not finding.shrunk and time.monotonic() < self._deadline:
-                # It was shrunk when it was listed, so one run shows whether that still holds.
                 minimal = self.play(self._property.minimal(finding.id))
                 finding.shrunk = self._ledger.improve(finding, minimal)
 

@@ -1,0 +1,20 @@
+"""The properties on CUDA. These tests have never been run on a GPU."""
+
+import pytest
+
+from shardcase.explore.loading import built_in
+
+pytestmark = pytest.mark.gpu
+
+
+@pytest.mark.parametrize("name", built_in())
+def test_a_gpu_shows_no_new_finding(shardcase, name):
+    done = shardcase("explore", name, "--device", "cuda", "--examples", 20, "--seed", 0, "--json")
+    (explored,) = done.json["properties"]
+    outcomes = {each["outcome"] for each in explored["tried"]}
+    if outcomes == {"skipped"}:
+        pytest.skip(explored["problem"])
+    assert explored["problem"] is None
+    assert explored["device"] == "cuda"
+    assert [each["replay"] for each in explored["findings"] if not each["known"]] == []
+    assert "passed" in outcomes
