@@ -1,0 +1,1 @@
+"""Calls into the real libraries, made on ranks. Each runs in its job's folder."""
