@@ -34,10 +34,53 @@ def corpus(session: nox.Session) -> None:
 
 @nox.session
 def tests(session: nox.Session) -> None:
-    """Run the test suite, with the founding cases and the other quick ones."""
+    """Run the test suite, the quick cases (the founding ones among them) and the properties."""
     install(session, "test")
-    everything = ["tests", "cases", "--shardcase-tag=quick", "-n2", "--dist=loadfile"]
+    everything = ["tests", "cases", "properties", "--shardcase-tag=quick", "-n2", "--dist=loadfile"]
     session.run("pytest", *(session.posargs or everything))
+
+
+@nox.session
+def explore(session: nox.Session) -> None:
+    """Search sharding configurations for faults."""
+    install(session)
+    session.run("shardcase", "explore", *session.posargs)
+
+
+@nox.session
+def bench(session: nox.Session) -> None:
+    """Time a launch on every launcher, and update results/benchmark.json. Needs a quiet machine."""
+    install(session, "test")
+    saved = "results/benchmark.json"
+    options = [f"--benchmark-json={saved}", "--benchmark-quiet"]
+    session.run("pytest", "benchmarks/test_launch.py", *options, *session.posargs)
+    session.run("python", "benchmarks/tables.py", saved)
+
+
+@nox.session
+def nightly(session: nox.Session) -> None:
+    """Everything that a night runs, then the report. Needs a GPU, or `-- --device cpu`."""
+    install(session, "test")
+    session.run("python", ".ci/nightly.py", *session.posargs)
+
+
+@nox.session
+def slurm(session: nox.Session) -> None:
+    """Test against a real single-node Slurm. Needs root, iproute2, slurmctld and slurmd."""
+    install(session, "test")
+    # The cluster's namespace has no network to build these in.
+    session.run("shardcase", "run", "--tag=founding", f"--out={session.create_tmp()}", silent=True)
+    session.run("shardcase", "env", "build", "sat-reshard", "torch-dcp-reshard")
+    tests = ["pytest", "tests/cluster", "-m", "slurm", *session.posargs]
+    session.run("unshare", "--net", *tests, external=True)
+
+
+@nox.session
+def docs(session: nox.Session) -> None:
+    """Regenerate the catalogue of cases and the JSON Schemas."""
+    install(session)
+    session.run("python", "-m", "shardcase.cases.listing")
+    session.run("python", "-m", "shardcase.reporting.json_schemas", "docs/schemas")
 
 
 @nox.session
@@ -58,7 +101,14 @@ def types(session: nox.Session) -> None:
     links.mkdir()
     for file in [*Path("cases").glob("*/*.py"), *Path("properties").glob("*/*.py")]:
         (links / f"{file.parent.name.replace('-', '_')}_{file.name}").symlink_to(file.resolve())
-    session.run("mypy", "harness", "fixtures", "noxfile.py", *map(str, sorted(links.iterdir())))
+    session.run(
+        "mypy",
+        "harness",
+        "fixtures",
+        "noxfile.py",
+        ".ci/nightly.py",
+        *map(str, sorted(links.iterdir())),
+    )
 
 
 @nox.session

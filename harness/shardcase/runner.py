@@ -72,7 +72,7 @@ class Runner:
             attempts = [_attempt(stage, case, variant, seed + turn) for turn in range(repeat)]
         except (CouldNotRun, OSError) as error:
             return unplayed(case, variant, "environment-error", str(error))
-        return _finished(stage, spec, case, variant, attempts)
+        return _finished(stage, spec, case, variant, attempts, seed)
 
     def _stage_for(self, spec: Spec) -> Stage:
         identity = spec.identity
@@ -121,13 +121,15 @@ def _finished(
     case: Case,
     variant: str,
     attempts: Sequence[tuple[Judgement, list[Played]]],
+    seed: int,
 ) -> Finished:
     declared = case.file.variants[variant]
     signature = declared.signature_on(stage.device)
     expected: Verdict = "reproduced" if signature else "passed"
     verdicts = [judgement.verdict for judgement, _ in attempts]
     # The repetition that is kept is the one worth reading: the first to go wrong.
-    judgement, played = next((a for a in attempts if a[0].verdict != expected), attempts[0])
+    turn = next((turn for turn, verdict in enumerate(verdicts) if verdict != expected), 0)
+    judgement, played = attempts[turn]
     if len(set(verdicts)) > 1:
         counts = ", ".join(f"{count} {verdict}" for verdict, count in Counter(verdicts).items())
         judgement = Judgement("flaky", f"{counts}; {judgement.reason}")
@@ -144,6 +146,7 @@ def _finished(
         error=ErrorRecord.of(failure) if failure else None,
         checks=_checks(played),
         attempts=verdicts,
+        seed=seed + turn,
         environment=spec.label,
         device=stage.device,
         backend=played[-1].placement.backend,

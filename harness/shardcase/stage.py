@@ -59,7 +59,7 @@ class Stage:
         variables = base_variables(built=settings.interpreter is None)
         self.interpreter = settings.interpreter or probe(store.ensure(spec, progress), variables)
         gpus = self.interpreter.gpus_for(settings.device)
-        self._gpus = gpus[settings.lane[0] :: settings.lane[1]] or gpus
+        self.gpus = gpus[settings.lane[0] :: settings.lane[1]] or gpus
         self.device: Device = "cuda" if gpus else "cpu"
         # Libraries that compile at run time look for tools, such as ninja, on PATH.
         path = os.pathsep.join([str(self.interpreter.path.parent), variables.get("PATH", "")])
@@ -101,7 +101,7 @@ class Stage:
                     "workdir": workdir,
                     "variables": {},
                 }
-                placement = place(phase.world_size, phase.ranks_per_node, self._gpus)
+                placement = place(phase.world_size, phase.ranks_per_node, self.gpus)
                 group = Group(session, placement, launcher=launcher)
                 played.append(Played(phase, placement, group.run(job, timeout=timeout, seed=seed)))
                 group.stop()

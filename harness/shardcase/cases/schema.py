@@ -60,7 +60,9 @@ Pattern = Annotated[str, AfterValidator(_pattern)]
 Requirements = list[Annotated[str, AfterValidator(_requirement)]]
 Place = Annotated[str, Field(pattern=r"^[^:]+\.py(:[^:]+)?$")]
 WorldSize = Annotated[int, Field(ge=1, le=MAX_WORLD_SIZE)]
-_OneOrMore = BeforeValidator(_listed)
+Signal = Annotated[str, AfterValidator(_signal)]
+# A list of one may be written without its brackets.
+OneOrMore = BeforeValidator(_listed, json_schema_input_type=str | list[str])
 
 
 class _Table(BaseModel):
@@ -76,13 +78,13 @@ class Signature(_Table):
     fidelity: Fidelity
     type: str | None = None
     """The exception's class name. Needs `message` and `frame`."""
-    message: Annotated[list[Pattern], _OneOrMore] = []
+    message: Annotated[list[Pattern], OneOrMore] = []
     """Regular expressions, all of which must be found in the message."""
     frame: Place | None = None
     """An upstream frame of the traceback: `package/file.py`, or `package/file.py:function`."""
-    signal: Annotated[list[Annotated[str, AfterValidator(_signal)]], _OneOrMore] = []
+    signal: Annotated[list[Signal], OneOrMore] = []
     """The signals, one of which kills a rank."""
-    hang: Annotated[list[Place], _OneOrMore] = []
+    hang: Annotated[list[Place], OneOrMore] = []
     """Upstream frames, in each of which some rank waits at the deadline."""
     difference: str | None = None
     """The name of the comparison with the reference that fails."""

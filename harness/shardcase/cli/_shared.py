@@ -49,6 +49,15 @@ Out = Annotated[
     Path | None,
     typer.Option("--out", metavar="DIR", help="The run folder. Default: results/runs/<new>."),
 ]
+Slurm = Annotated[bool, typer.Option("--slurm", help="Submit the work as a Slurm job array.")]
+SlurmOptions = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--slurm-option",
+        metavar="KEY=VALUE",
+        help="An sbatch option, such as gres=gpu:2. Repeatable.",
+    ),
+]
 
 
 def console(*, stderr: bool = False) -> "Console":

@@ -5,6 +5,8 @@ import typer
 from shardcase.cases.loading import Case
 from shardcase.cli import _shared as shared
 from shardcase.cli._progress import LiveProgress
+from shardcase.cluster.array import JobArray, flags
+from shardcase.cluster.runs import run_as_jobs
 from shardcase.errors import Exit, unknown
 from shardcase.results.folder import RunFolder
 from shardcase.results.terminal import print_run
@@ -31,6 +33,8 @@ def command(
     tags: shared.Tags = None,
     jobs: shared.Jobs = 1,
     part: shared.Shard = None,
+    slurm: shared.Slurm = False,
+    slurm_options: shared.SlurmOptions = None,
     out: shared.Out = None,
     as_json: shared.JsonFlag = False,
 ) -> None:
@@ -38,7 +42,9 @@ def command(
     cases, broken = shared.chosen_cases(ids, folders, libraries, symptoms, tags)
     cases = shard(cases, part) if part else cases
     tasks = _tasks(cases, variants)
-    settings = Settings.checked(device, launcher, python)
+    array = JobArray(slurm_options) if slurm or slurm_options else None
+    # The device and the interpreter are the nodes' business, not the login machine's.
+    settings = Settings() if array else Settings.checked(device, launcher, python)
     folder = RunFolder(out, cases)
 
     def keep(finished: Finished) -> None:
@@ -47,16 +53,22 @@ def command(
 
     try:
         with folder, LiveProgress(len(tasks)) as progress:
-            run_tasks(
-                tasks,
-                settings,
-                jobs=jobs,
-                repeat=repeat,
-                seed=seed,
-                progress=progress.say,
-                on_start=progress.started,
-                on_finish=keep,
-            )
+            if array:
+                options = flags(
+                    device=device, launcher=launcher, repeat=repeat, seed=seed, python=python
+                )
+                run_as_jobs(array, tasks, options, folder.path, progress.say, keep)
+            else:
+                run_tasks(
+                    tasks,
+                    settings,
+                    jobs=jobs,
+                    repeat=repeat,
+                    seed=seed,
+                    progress=progress.say,
+                    on_start=progress.started,
+                    on_finish=keep,
+                )
         code = Exit.BAD_INPUT if broken else folder.run.exit_code()
     except KeyboardInterrupt:
         code = Exit.INTERRUPTED

@@ -1,4 +1,4 @@
-"""A run folder: results.json, kept whole after every result, and the ranks' logs."""
+"""A run folder: results.json and junit.xml, whole after every result, and the ranks' logs."""
 
 import json
 import os
@@ -16,12 +16,15 @@ from filelock import FileLock, Timeout
 from shardcase.cases.loading import Case
 from shardcase.errors import BadInput
 from shardcase.files import write_atomically
+from shardcase.paths import built_in_cases
 from shardcase.redaction import redacted
+from shardcase.results.junit import junit
 from shardcase.results.schema import CaseRecord, Host, Run
 from shardcase.runner import Finished
 
 DEFAULT_ROOT = Path("results", "runs")
 RESULTS = "results.json"
+_JUNIT = "junit.xml"
 _LOGS = "rank-logs"
 
 
@@ -49,7 +52,9 @@ class RunFolder:
         host = Host(system=platform.system(), machine=platform.machine(), cores=os.cpu_count() or 1)
         self.run = Run(shardcase=version("shardcase"), started=_now(), host=host)
         for case in cases:
-            self.run.cases[case.id] = CaseRecord.model_validate(case.file, from_attributes=True)
+            record = CaseRecord.model_validate(case.file, from_attributes=True)
+            record.private = case.folder.parent != built_in_cases()
+            self.run.cases[case.id] = record
         self._order = [f"{case.id}/{variant}" for case in cases for variant in case.file.variants]
         self._writing = threading.Lock()
         self.path = out or DEFAULT_ROOT / _unique(self.run.started)
@@ -89,7 +94,9 @@ class RunFolder:
         return public(self.run.model_dump(mode="json"))
 
     def _save(self) -> None:
-        write_atomically(self.path / RESULTS, json.dumps(self.document(), indent=1) + "\n")
+        document = self.document()
+        write_atomically(self.path / RESULTS, json.dumps(document, indent=1) + "\n")
+        write_atomically(self.path / _JUNIT, junit(Run.model_validate(document)))
 
     def _claim(self) -> FileLock:
         while True:
@@ -103,7 +110,7 @@ class RunFolder:
                 return lock
 
     def _set_earlier_run_aside(self) -> None:
-        earlier = [self.path / name for name in (RESULTS, _LOGS) if (self.path / name).exists()]
+        earlier = [path for name in (RESULTS, _JUNIT, _LOGS) if (path := self.path / name).exists()]
         if earlier:
             written = datetime.fromtimestamp(earlier[0].stat().st_mtime, timezone.utc)
             aside = self.path / "earlier" / _unique(written)

@@ -84,6 +84,8 @@ class Result(Record):
     """The comparisons that held, each with its largest error over the ranks."""
     attempts: list[Verdict] = []
     """The verdict of each repetition."""
+    seed: int = 0
+    """The `--seed` that replays the repetition recorded here."""
     environment: str | None = None
     """A key of the run's `environments`."""
     device: Device | None = None
@@ -125,6 +127,8 @@ class CaseRecord(Record):
     cause: str
     remedy: str | None = None
     source: str | None = None
+    private: bool = False
+    """Whether it came from `--cases`."""
 
 
 class Host(Record):

@@ -12,9 +12,9 @@ from rich.text import Text
 from shardcase.cases.loading import Case
 from shardcase.redaction import redacted
 from shardcase.results.schema import ErrorRecord, Result, Run
+from shardcase.worker.text import printable
 
 _SHOWN_LINES = 4
-_CONTROL = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def facts(rows: Sequence[tuple[str, str | None]]) -> Padding:
@@ -24,7 +24,7 @@ def facts(rows: Sequence[tuple[str, str | None]]) -> Padding:
     grid.add_column(overflow="fold")
     for label, text in rows:
         if text:
-            grid.add_row(Text(label), Text(_CONTROL.sub("", text)))
+            grid.add_row(Text(label), Text(printable(text)))
     return Padding(grid, (0, 0, 0, 2), expand=False)
 
 

@@ -1,6 +1,14 @@
 """Bounds on what a rank can make the controller hold or print."""
 
 import os
+import re
+
+_CONTROL = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f\ufffe\uffff]")
+
+
+def printable(text: str) -> str:
+    """The text without colour codes, or other characters that a terminal obeys or XML forbids."""
+    return _CONTROL.sub("", text)
 
 
 def _joined(head: str, left_out: int, tail: str) -> str:

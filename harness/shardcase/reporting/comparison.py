@@ -1,0 +1,160 @@
+"""What changed between two run folders."""
+
+from collections.abc import Iterator
+from typing import Literal, get_args
+
+from pydantic import Field
+
+from shardcase.reporting.saved import Saved
+from shardcase.results.schema import Record, Result
+
+Kind = Literal["broken", "flaky", "vanished", "slower", "fixed"]
+# Time is left out: on a shared machine it would raise alarms that nobody can act on.
+REGRESSIONS: tuple[Kind, ...] = ("broken", "flaky", "vanished")
+_SLOWER_FACTOR = 2
+_SLOWER_SECONDS = 3
+
+Versions = dict[str, tuple[str | None, str | None]]
+
+
+class Change(Record):
+    kind: Kind
+    name: str
+    """`case/variant`, `check:case` or `explore:property`."""
+    before: str | None
+    after: str | None
+    reason: str | None = None
+    packages: Versions = Field(default_factory=dict)
+    """Those whose version changed, before and after."""
+
+    @property
+    def regression(self) -> bool:
+        return self.kind in REGRESSIONS
+
+
+class Comparison(Record):
+    regression: bool
+    changes: list[Change]
+    packages: dict[str, Versions]
+    """The versions that changed in each environment, whether or not a verdict did."""
+
+
+def compare(before: Saved, after: Saved) -> Comparison:
+    changes = [*_results(before, after), *_checks(before, after), *_properties(before, after)]
+    changes.sort(key=lambda change: get_args(Kind).index(change.kind))
+    earlier = {result.name: result for result in before.results}
+    packages = {
+        result.environment: changed
+        for result in after.results
+        if result.environment and result.name in earlier
+        if (changed := _changed(before.packages(earlier[result.name]), after.packages(result)))
+    }
+    regression = any(change.regression for change in changes)
+    return Comparison(regression=regression, changes=changes, packages=packages)
+
+
+def described(versions: Versions) -> str:
+    return ", ".join(
+        f"{n} {old or 'absent'} → {new or 'absent'}" for n, (old, new) in versions.items()
+    )
+
+
+def _changed(old: dict[str, str], new: dict[str, str]) -> Versions:
+    names = sorted(old.keys() | new.keys()) if old and new else []
+    return {
+        name: (old.get(name), new.get(name)) for name in names if old.get(name) != new.get(name)
+    }
+
+
+def _kind(old: Result | None, new: Result | None) -> Kind | None:
+    was = old.verdict if old else "skipped"
+    if new is None or new.verdict == "skipped":
+        return None if was == "skipped" else "vanished"
+    if new.verdict == "flaky":
+        return None if was == "flaky" else "flaky"
+    if old is None or was == "skipped":
+        return None if new.as_expected else "broken"
+    if old.as_expected != new.as_expected:
+        return "fixed" if new.as_expected else "broken"
+    if not new.as_expected:
+        return "broken" if was == "flaky" or (new.ran and not old.ran) else None
+    alike = [(r.device, [phase.launcher for phase in r.phases]) for r in (old, new)]
+    limit = max(old.seconds * _SLOWER_FACTOR, old.seconds + _SLOWER_SECONDS)
+    return "slower" if alike[0] == alike[1] and new.seconds > limit else None
+
+
+def _state(result: Result | None, kind: Kind) -> str | None:
+    if result and kind == "slower":
+        return f"{result.seconds:.1f} s"
+    return result.verdict if result else None
+
+
+def _results(before: Saved, after: Saved) -> Iterator[Change]:
+    olds, news = ({result.name: result for result in each.results} for each in (before, after))
+    for name in olds | news:
+        old, new = olds.get(name), news.get(name)
+        if not (kind := _kind(old, new)):
+            continue
+        yield Change(
+            kind=kind,
+            name=name,
+            before=_state(old, kind),
+            after=_state(new, kind),
+            reason=new.reason if new else "the run was interrupted" if after.interrupted else None,
+            packages=_changed(before.packages(old), after.packages(new)) if old and new else {},
+        )
+
+
+def _checks(before: Saved, after: Saved) -> Iterator[Change]:
+    """A release that has always had a known fault is no news. One that gains or loses it is."""
+    news = {entry.case: entry for entry in after.entries}
+    for old in before.entries if after.check else ():
+        kind: Kind | None = None
+        new = news.get(old.case)
+        status = new.status if new else None
+        if status == old.status:
+            continue
+        if status == "affected" and old.status == "not-affected":
+            kind = "broken"
+        elif status == "not-affected" and old.status == "affected":
+            kind = "fixed"
+        elif status not in ("affected", "not-affected") and old.status.endswith("affected"):
+            kind = "vanished"
+        if kind:
+            moved = new and old.version != new.version
+            yield Change(
+                kind=kind,
+                name=f"check:{old.case}",
+                before=old.status,
+                after=status,
+                reason=new.reason if new else None,
+                packages={old.library: (old.version, new.version)} if new and moved else {},
+            )
+
+
+def _properties(before: Saved, after: Saved) -> Iterator[Change]:
+    """A finding that a random search did not meet again is not thereby fixed, so none is."""
+    olds, news = ({prop.id: prop for prop in each.properties} for each in (before, after))
+    for name in olds | news if after.exploration else ():
+        old, new = olds.get(name), news.get(name)
+        if old and not old.problem and (not new or new.problem):
+            reason = new.problem if new else None
+            yield Change(
+                kind="vanished",
+                name=f"explore:{name}",
+                before="explored",
+                after=None,
+                reason=reason,
+            )
+        seen = {finding.id for finding in old.findings} if old else set()
+        for finding in new.new_findings if new else ():
+            if new and finding.id not in seen:
+                moved = old and old.version != new.version
+                yield Change(
+                    kind="broken",
+                    name=f"explore:{name}",
+                    before=None,
+                    after=finding.outcome,
+                    reason=finding.cause,
+                    packages={new.library: (old.version, new.version)} if old and moved else {},
+                )

@@ -1,0 +1,46 @@
+"""A run as JUnit XML: a suite for each case, and a test for each variant."""
+
+from itertools import groupby
+from xml.etree import ElementTree
+
+from shardcase.results.schema import Result, Run
+from shardcase.worker.text import clipped, printable
+
+_COUNTED = {"failures": "failure", "errors": "error", "skipped": "skipped"}
+
+
+def junit(run: Run) -> str:
+    root = ElementTree.Element("testsuites", name="shardcase")
+    for case, results in groupby(run.results, key=lambda result: result.case):
+        suite = ElementTree.SubElement(root, "testsuite", name=case)
+        for result in results:
+            _add_result(suite, result)
+    # A viewer sees only this file, and must not show green for a run that proved nothing.
+    if not run.finished or not any(result.ran for result in run.results):
+        suite = ElementTree.SubElement(root, "testsuite", name="shardcase")
+        test = ElementTree.SubElement(suite, "testcase", classname="shardcase", name="run")
+        problem = "nothing ran" if run.finished else "the run did not finish"
+        ElementTree.SubElement(test, "error", message=problem)
+    for element in [root, *root]:
+        tests = list(element.iter("testcase"))
+        element.set("tests", str(len(tests)))
+        element.set("time", f"{sum(float(test.get('time', 0)) for test in tests):.3f}")
+        for attribute, tag in _COUNTED.items():
+            element.set(attribute, str(len(list(element.iter(tag)))))
+    ElementTree.indent(root)
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
+
+
+def _add_result(suite: ElementTree.Element, result: Result) -> None:
+    test = ElementTree.SubElement(
+        suite, "testcase", classname=result.case, name=result.variant, time=str(result.seconds)
+    )
+    if result.as_expected:
+        return
+    tag = "failure" if result.ran else "skipped" if result.verdict == "skipped" else "error"
+    outcome = ElementTree.SubElement(
+        test, tag, message=printable(f"{result.verdict}: {result.reason}")
+    )
+    if error := result.error:
+        lines = [*map(str, error.frames), f"{error.type}: {clipped(error.message, 8000)}"]
+        outcome.text = printable("\n".join(lines))
