@@ -5,7 +5,7 @@ import pytest
 from shardcase.checkpoints.description import Checkpoint
 from shardcase.diagnosis.engine import load_rules
 
-from .logs import decoder, findings, lengths, report, traceback, verdicts
+from .logs import decoder, findings, lengths, line, report, traceback, verdicts
 
 RANKS, TRAINED = "zero-world-size", "zero-trainable-set"
 ENGINE = "deepspeed/runtime/engine.py"
@@ -53,7 +53,12 @@ STATED = {
         "RuntimeError: (TP, PP) mismatch after resume ((2, 1) vs (1, 1) from checkpoint): "
         "not supported for DistributedOptimizer",
     ],
-    "quantization": ['Unexpected key(s) in state_dict: "h.0.fc.weight_scale", "h.1.fc.SCB".'],
+    "quantization": [
+        'Unexpected key(s) in state_dict: "h.0.fc.weight_scale", "h.1.fc.SCB".',
+        "ValueError: Missing keys for inference: ['h.0.fc.weight_scale', 'h.1.fc.weight_scale'].",
+        "Will continue but found unexpected_keys! Check whether you are loading correct "
+        "checkpoints: ['h.0.fc.weight_scale'].",
+    ],
     "vocabulary-size": [setting("padded_vocab_size")],
     "zero3-placeholder": [traceback("RuntimeError: 'weight' must be 2-D", f"{ENGINE}:forward")],
     RANKS: [
@@ -67,6 +72,7 @@ STATED = {
         traceback(lengths(42, 90), f"{ENGINE}:_load_zero_checkpoint"),
         traceback("RuntimeError: Size mismatch", "deepspeed/ops/adam/fused_adam.py:step"),
         "ValueError: loaded state dict has a different number of parameter groups",
+        "    param.data.copy_(saved_frozen_params[name].data)\nKeyError: 'h.0.fc.weight'",
     ],
     "missing-policy": [
         "ValueError: `tp_size=2` was requested, but `Net` has no `tp_plan`. Pass one.",
@@ -88,10 +94,14 @@ STATED = {
         "ValueError: Expected 4 of '*_optim_states.pt' under 'out/9' but found 3 files.",
         "RuntimeError: PytorchStreamReader failed reading zip archive: failed finding central",
         ABSENT.format("model-00002-of-00003.safetensors"),
+        traceback("OSError: [Errno 22] Invalid argument", "torch/serialization.py:__init__"),
+        traceback("EOFError: Ran out of input", "torch/serialization.py:_legacy_load"),
+        "WeightsUnpickler error: \n\nUnsupported operand 118",
     ],
     "different-model": [
         setting("num_attention_heads"),
         'Missing key(s) in state_dict: "layers.2.fc.weight", "layers.2.fc.bias".',
+        "RuntimeError: Missing key in checkpoint state_dict: layers.2.fc.weight.",
     ],
 }
 
@@ -118,11 +128,29 @@ def test_rules_are_discovered_and_each_has_an_example():
         setting("pipeline_model_parallel_size"),
         "(TP, PP) mismatch after resume ((4, 1) vs (1, 1) from checkpoint): RNG state will be",
         'Missing key(s) in state_dict: "layers.0.fc.weight", "layers.1.fc.weight".',
+        'Missing key(s) in state_dict: "layers.2.fc.bias".',
+        "RuntimeError: Missing key in checkpoint state_dict: layers.0.fc.weight.",
+        traceback("OSError: [Errno 22] Invalid argument", "data.py:__init__"),
+        traceback("EOFError", "multiprocessing/connection.py:recv"),
+        traceback("LocalEntryNotFoundError: Cannot find", "datasets/load.py:load_dataset"),
         '    328 assert key, "Not able to determine model policy automatically."\nKeyError: 3',
     ],
 )
 def test_other_failures_give_no_finding(log):
     assert verdicts(log) == []
+
+
+@pytest.mark.parametrize(
+    ("saved", "wanted", "kind"),
+    [
+        ((40_003, 640), (40_000, 640), "vocabulary-size"),
+        ((40_003, 960), (40_000, 640), "different-model"),
+        ((60_000, 640), (40_000, 640), "different-model"),
+        ((640, 640), (160, 640), "different-model"),
+    ],
+)
+def test_a_tensor_without_a_name_is_judged_by_its_shape(saved, wanted, kind):
+    assert verdicts(line("weight", saved, wanted))[0] == (kind, "medium")
 
 
 def zero(**facts):

@@ -52,10 +52,19 @@ _SETTING = Wording(
     "{name:name} value from checkpoint ({saved:word}) is not equal to the {:name} "
     "argument value ({wanted:word})"
 )
-_MISSING = (Wording("Missing key(s) in state_dict: {keys:list}"), Wording("{keys:name}| MISSING"))
+# A distributed checkpoint's loader stops at the first key that it lacks.
+_FIRST_MISSING = Wording("Missing key in checkpoint state_dict: {key:word}")
+# torch's list, SAT's list, and a row of the load report of transformers 5.
+_MISSING = (
+    Wording("Missing key(s) in state_dict: {keys:list}"),
+    Wording("Missing keys for inference: [{keys:list}"),
+    Wording("{key:name}| MISSING"),
+    _FIRST_MISSING,
+)
 _UNEXPECTED = (
     Wording("Unexpected key(s) in state_dict: {keys:list}"),
-    Wording("{keys:name}| UNEXPECTED"),
+    Wording("found unexpected_keys! {:text}checkpoints: [{keys:list}"),
+    Wording("{key:name}| UNEXPECTED"),
 )
 
 WORDINGS = (*_LOCAL, *_GLOBAL, _MODULE, _SETTING, *_MISSING, *_UNEXPECTED)
@@ -108,10 +117,18 @@ def unexpected_keys(log: Log) -> list[str]:
     return _keys(log, _UNEXPECTED)
 
 
-def _keys(log: Log, wordings: tuple[Wording, Wording]) -> list[str]:
-    lists, rows = wordings
-    quoted = (key for f in log.said(lists) for key in re.findall(r"\"([\w.]+)\"", f["keys"]))
-    return list(dict.fromkeys([*quoted, *(fields["keys"] for fields in log.said(rows))]))
+def stops_at_first_key(log: Log) -> bool:
+    return bool(log.said(_FIRST_MISSING))
+
+
+def _keys(log: Log, wordings: tuple[Wording, ...]) -> list[str]:
+    keys = []
+    for fields in log.said(*wordings):
+        if "key" in fields:
+            keys.append(fields["key"].rstrip("."))
+        else:
+            keys += re.findall(r"[\"']([\w.]+)[\"']", fields["keys"])
+    return list(dict.fromkeys(keys))
 
 
 def _shape(text: str) -> Shape:

@@ -113,4 +113,4 @@ def may_be_transposed(name: str) -> bool:
 
 
 def is_anonymous(name: str) -> bool:
-    return name.removeprefix("Linear.") in ("weight", "bias")
+    return name.removeprefix("Linear.").removeprefix("Conv1D.") in ("weight", "bias")

@@ -143,6 +143,9 @@ def _weigh_shapes(
         return None
     if parts == {Part.KEY_VALUE} or len(read_shapes(evidence).parts) > len(lines) + len(others):
         return Weight.REMOTE
+    # Only loaders of whole models leave a tensor unnamed, and they are seldom given a shard.
+    if all(roles.is_anonymous(line.line.name) for line in lines):
+        return Weight.POSSIBLE
     # A split would have changed the other families too, unless the report is an excerpt.
     if any(line.line.repeats for line in lines):
         return Weight.POSSIBLE

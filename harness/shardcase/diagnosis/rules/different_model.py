@@ -6,7 +6,12 @@ from math import prod
 
 from shardcase.diagnosis import roles
 from shardcase.diagnosis.findings import Claim, Evidence, Weight
-from shardcase.diagnosis.mismatches import changed_settings, missing_keys, unexpected_keys
+from shardcase.diagnosis.mismatches import (
+    changed_settings,
+    missing_keys,
+    stops_at_first_key,
+    unexpected_keys,
+)
 from shardcase.diagnosis.roles import Part
 from shardcase.diagnosis.shapes import Change, Shapes, read_shapes
 from shardcase.diagnosis.sharding import SETTLE, read_sharding, unexplained
@@ -93,7 +98,15 @@ def _depth(evidence: Evidence) -> Iterator[Claim]:
         re.search(r"(?:layers?|h|blocks?)\.\{?(\d{1,5})", key) for key in missing or unexpected
     ]
     layers = [int(match[1]) for match in found if match]
-    if len(layers) == len(found) > 1 and min(layers) > 0:
+    if len(layers) < len(found) or not min(layers):
+        return
+    if stops_at_first_key(evidence.log):
+        explanation = (
+            f"The first key that the checkpoint lacks is {missing[0]}, past layer 0: the model is "
+            "deeper, or its later layers are of another kind."
+        )
+        yield Claim(Weight.POSSIBLE, explanation, _REMEDY)
+    elif len(layers) > 1:
         side = "model" if missing else "checkpoint"
         explanation = f"Only the {side} has layers from {min(layers)} on: the depths differ."
         yield Claim(Weight.LIKELY, explanation, _REMEDY)

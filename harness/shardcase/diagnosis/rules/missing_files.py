@@ -52,6 +52,22 @@ _STATED = {
         Weight.POSSIBLE,
         "Some of ZeRO's optimizer shards are not there.",
     ),
+    Wording("Saved fp32 weights are required for this checkpoint load"): (
+        Weight.LIKELY,
+        "DeepSpeed found the model's file, and not ZeRO's optimizer shards beside it.",
+    ),
+    Wording("CheckpointingException: {:text}is not a distributed checkpoint"): (
+        Weight.LIKELY,
+        "The folder has no metadata.json: its save did not finish, or it is not a step's folder.",
+    ),
+    Wording("OSError: Unable to load weights from pytorch checkpoint file"): (
+        Weight.POSSIBLE,
+        "torch cannot read a weights file, most often because it is empty or cut short.",
+    ),
+    Wording("OSError: You seem to have cloned a repository without having git-lfs"): (
+        Weight.CERTAIN,
+        "A weights file is a Git LFS pointer.",
+    ),
     Wording("PytorchStreamReader failed reading zip archive"): _CUT,
     Wording("MetadataIncompleteBuffer"): _CUT,
     Wording("incomplete metadata, file not fully covered"): _CUT,
@@ -62,10 +78,24 @@ _STATED = {
     Wording("deserializing header: HeaderTooLarge"): _POINTER,
     Wording("deserializing header: header too large"): _POINTER,
     Wording("invalid load key, 'v'"): _POINTER,
+    # The same letter, to torch's weights-only unpickler.
+    Wording("Unsupported operand 118"): _POINTER,
+}
+# These errors say so only where they are raised.
+_RAISED_IN = {
+    (Wording("OSError: [Errno 22] Invalid argument"), "torch/serialization.py:__init__"): (
+        "torch cannot find the end of a weights file's archive, as when the file is cut short."
+    ),
+    (Wording("EOFError"), "torch/serialization.py:_legacy_load"): (
+        "A weights file is empty or ends early."
+    ),
+    (Wording("LocalEntryNotFoundError"), "peft/utils/save_and_load.py:load_peft_weights"): (
+        "peft found no adapter_model file in the folder, and then none in the hub's cache."
+    ),
 }
 _NO_SHARD = Wording("assert len(self.ckpt_list) > 0")
 _ABSENT = Wording("No such file or directory: {path:line}")
-WORDINGS = (*_STATED, _NO_SHARD, _ABSENT)
+WORDINGS = (*_STATED, *(wording for wording, _ in _RAISED_IN), _NO_SHARD, _ABSENT)
 
 _WEIGHTS = re.compile(
     r"[\w.-]{1,100}\.(?:safetensors|pth|pt|bin|ckpt|distcp)(?:\.index\.json)?|\.metadata\b"
@@ -81,6 +111,9 @@ def examine(evidence: Evidence) -> Iterator[Claim]:
     if checkpoint and checkpoint.missing:
         yield Claim(Weight.CERTAIN, " ".join(checkpoint.missing[:3]), _REMEDY)
     yield from stated(log, _STATED, _REMEDY)
+    for (wording, place), explanation in _RAISED_IN.items():
+        if log.said(wording) and log.passed_through(place):
+            yield Claim(Weight.LIKELY, explanation, _REMEDY)
     # A rank beyond the saved ones finds no shard either, though nothing was lost.
     doubt = "It was lost, or more ranks run than were saved: `--checkpoint DIR` would settle it."
     if checkpoint:

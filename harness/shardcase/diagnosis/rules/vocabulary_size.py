@@ -13,6 +13,7 @@ ORDER = 50
 WORDINGS = ()
 
 _PADDINGS = (1024, 512, 256, 128, 64, 32, 16, 8)
+_SIMPLE_RATIO = 4
 
 
 def examine(evidence: Evidence) -> Iterator[Claim]:
@@ -30,13 +31,15 @@ def examine(evidence: Evidence) -> Iterator[Claim]:
         explanation = _explain(change)
         if roles.is_anonymous(change.line.name) and _looks_like_vocabulary(change):
             explanation += " The error does not name the layer, but it has an embedding's shape."
-            weight = min(weight, Weight.LIKELY)
+            # Sizes in a simple ratio were chosen so, as an MLP's are. Added tokens are any number.
+            simple = change.factor.denominator <= _SIMPLE_RATIO
+            weight = min(weight, Weight.POSSIBLE if simple else Weight.LIKELY)
         elif change.part is not Part.VOCABULARY:
             continue
-        elif shapes.hidden:
-            weight = Weight.REMOTE
         elif other_layers:
             weight = min(weight, Weight.POSSIBLE)
+        if shapes.hidden:
+            weight = Weight.REMOTE
         if sharding and change in sharding.explained:
             explanation += f" A split vocabulary could give the same shapes. {SETTLE}"
         remedy = (

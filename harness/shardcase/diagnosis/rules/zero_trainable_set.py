@@ -25,7 +25,8 @@ _STATED = {
         "parameters changed, or zero_optimization.parameter_alignment did.",
     ),
 }
-WORDINGS = tuple(_STATED)
+_FROZEN = Wording("saved_frozen_params[name]{:text}KeyError: '{name:word}'")
+WORDINGS = (*_STATED, _FROZEN)
 
 _REMEDY = (
     "Freeze exactly the parameters that the saved run froze, before the optimizer is built: "
@@ -38,3 +39,9 @@ def examine(evidence: Evidence) -> Iterator[Claim]:
     if (partitions := read_partitions(evidence)) and partitions.trainable_set:
         yield Claim(partitions.trainable_set, partitions.explanation, _REMEDY)
     yield from stated(evidence.log, _STATED, _REMEDY)
+    for fields in evidence.log.said(_FROZEN)[:1]:
+        explanation = (
+            f"{fields['name']} is frozen here, and is not among the checkpoint's frozen "
+            "parameters: the saved run trained it, or did not have it."
+        )
+        yield Claim(Weight.LIKELY, explanation, _REMEDY)
