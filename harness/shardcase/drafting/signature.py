@@ -13,7 +13,7 @@ from shardcase.launch.outcome import Failure, Frame
 # As in shardcase_fixtures.script, which the controller cannot import: it needs torch.
 OWN_CHECK = "the script's own check"
 # Addresses, paths and measured values differ from run to run.
-_VARYING = re.compile(r"0x[0-9a-f]+|(?<![\w])/[^\s'\"]+|-?\d+\.\d+(?:e[-+]?\d+)?")
+_VARYING = re.compile(r"0x[0-9a-f]+|(?<![\w])/[^\s'\"]+|-?\d+\.(?:\d+e[-+]?\d+|\d{3,})")
 _LONGEST = 100
 
 

@@ -31,7 +31,7 @@ QUIRKS = (
         hidden_from_builds=("DS_ACCELERATOR", "DS_BUILD_OPS"),
         cpu_variables={"DS_ACCELERATOR": "cpu"},
     ),
-    Quirk("deepspeed<0.4.5", builds_with=(TORCH,)),
+    Quirk("deepspeed<0.4.1", builds_with=(TORCH,)),
     Quirk(
         "deepspeed<0.14.4",
         requires=("numpy<2",),
