@@ -9,6 +9,7 @@ import psutil
 import pytest
 from hypothesis import settings
 
+from shardcase import Ranks
 from shardcase.stage import Settings
 from shardcase.worker.probe import driver_version
 
@@ -22,6 +23,13 @@ def pytest_runtest_setup(item):
             pytest.skip("needs a GPU, and there is no NVIDIA driver")
         if not Settings.checked(python=sys.executable).interpreter.cuda:
             pytest.skip("needs a GPU, and this torch sees none")
+
+
+@pytest.fixture(scope="session")
+def ranks():
+    """On the CPU wherever these tests run. tests/gpu has the ones for CUDA."""
+    with Ranks(device="cpu") as made:
+        yield made
 
 
 class Cli:
