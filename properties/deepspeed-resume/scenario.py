@@ -9,7 +9,7 @@ import torch
 from deepspeed.checkpoint import ds_to_universal
 from deepspeed.utils import safe_get_full_fp32_param, safe_get_full_optimizer_state
 
-from shardcase_fixtures import Context, deepspeed_setup, separable
+from shardcase_fixtures import Context, deepspeed_setup, separable, zero
 from shardcase_fixtures.reference import assert_matches, assert_sharded
 
 _MOMENTS = ("exp_avg", "exp_avg_sq")
@@ -80,8 +80,9 @@ def _state(engine: Any, c: SimpleNamespace, resumed: bool) -> dict[str, Any]:
     """Whole tensors, of the parameters that the resume treats as the first run did."""
     before, after = ([n for group in _groups(c, r) for n in group] for r in (False, True))
     kept = {n: p for n, p in engine.module.named_parameters() if (n in before) == (n in after)}
-    with deepspeed.zero.GatheredParameters(list(kept.values())):
-        state: dict[str, Any] = {"weights": {n: p.detach().cpu().clone() for n, p in kept.items()}}
+    state: dict[str, Any] = {
+        "weights": {n: w for n, w in zero.weights(engine).items() if n in kept}
+    }
     trained = {name: kept[name] for name in before if name in after}
     if c.relinked and hasattr(engine.optimizer, "_hp_optimizer_states_linked"):
         engine.optimizer._hp_optimizer_states_linked = False

@@ -52,7 +52,7 @@ def configurations(draw: st.DrawFn) -> Config:
     # DeepSpeed has no float16 on a CPU.
     setup = draw(zero_setups(dtypes=["float32", "bfloat16"], max_world_size=3))
     trainable = [p for p in setup.parameters if not p.frozen]
-    change: Change = draw(st.sampled_from(["none"] * 6 + ["grown", *get_args(Change)[1:]]))
+    change = draw(st.sampled_from(["none"] * 6 + ["grown", *get_args(Change)[1:]]))
     extra = draw(st.integers(1, 16))
     return Config.model_validate(
         {

@@ -17,11 +17,12 @@ Placements = tuple[Placement, ...]
 
 # One word for each dimension of the mesh.
 _PLAIN: list[Placement] = ["rows", "columns", "replicate"]
+_WITH_FSDP: list[Placements] = [("replicate", "fsdp"), ("fsdp", "rows"), ("fsdp", "columns")]
 _LAYOUTS: dict[int, list[Placements]] = {
     1: [("rows",), ("fsdp",), ("columns",), ("replicate",)],
     2: [
         *((first, second) for first in _PLAIN for second in _PLAIN),
-        *[("replicate", "fsdp"), ("fsdp", "rows"), ("fsdp", "columns")] * 3,
+        *_WITH_FSDP * 3,
     ],
 }
 

@@ -4,6 +4,7 @@ import contextlib
 import json
 import re
 import shutil
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from random import Random
@@ -27,6 +28,16 @@ from shardcase.redaction import redacted
 _SAMPLES = 200
 _CONTROLS_TRIED = 40
 _SYMPTOMS = {"hang": "hang", "signal": "crash"}
+_README = """# {id}
+
+Found with shardcase:
+
+```sh
+{replay}
+```
+
+**Cause.** {cause}
+"""
 
 
 def check_destination(folder: Path) -> None:
@@ -90,7 +101,7 @@ def write_case(folder: Path, prop: Property, search: Search, config: Configurati
     folder.mkdir(parents=True)
     (folder / "case.toml").write_text("\n".join(tables), encoding="utf-8")
     shutil.copyfile(prop.scenario, folder / "scenario.py")
-    readme = f"# {folder.name}\n\n**Cause.** {finding.cause}\n\n```sh\n{finding.replay}\n```\n"
+    readme = _README.format(id=folder.name, replay=finding.replay, cause=finding.cause)
     (folder / "README.md").write_text(redacted(readme), encoding="utf-8")
     written = load_case(folder).environments["current"]
     assert written.lock
@@ -171,7 +182,7 @@ def _variant(prop: Property, role: str, about: str, trial: Trial) -> dict[str, o
     return {"role": role, "about": about, "phases": phases, "params": params}
 
 
-def _table(header: str, values: dict[str, object]) -> str:
+def _table(header: str, values: Mapping[str, object]) -> str:
     lines = [header, *(f"{key} = {_toml(value)}" for key, value in values.items() if value)]
     return "\n".join(lines).lstrip() + "\n"
 

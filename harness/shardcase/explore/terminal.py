@@ -42,8 +42,9 @@ def print_explored(console: Console, record: Explored) -> None:
     right = sum(each.outcome != "mispredicted" for each in predictions)
     foretold = sum(bool(each.predicted) for each in predictions)
     ran = f"{record.library} {record.version}, {record.device}, {record.launcher}"
+    seed = f", seed {record.seed}" if record.examples > 1 else ""
     rows: list[tuple[str, str | None]] = [
-        ("ran on", f"{ran}, seed {record.seed}" if record.launcher else None),
+        ("ran on", ran + seed if record.launcher else None),
         ("examples", summary(record)),
         (
             "prediction",

@@ -96,7 +96,7 @@ def place_of(prop: Property, failure: Failure) -> Frame | None:
         upstream = [] if own else [*upstream, frame]
     packages = [frame for frame in upstream if "-packages/" in frame.path] or upstream
     above_torch = [frame for frame in packages if not frame.file.startswith("torch/")]
-    return (above_torch or packages or [None])[-1]
+    return (above_torch or packages)[-1] if packages else None
 
 
 def _against_prediction(prop: Property, trial: Trial, release: str | None) -> Trial:
