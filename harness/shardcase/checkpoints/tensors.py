@@ -10,6 +10,7 @@ from shardcase.checkpoints.description import Checkpoint, some
 from shardcase.checkpoints.metadata import count
 
 _MAX_DIMENSIONS = 32
+_BITSANDBYTES = ".quant_state.bitsandbytes"
 _READS_HIDDEN = re.compile(r"(query_key_value|qkv|[qkv]_proj|h_to_4h|fc1|up_proj)\.weight$")
 # Empty by design: Transformer Engine's state, and markers that only record a device.
 _MAY_BE_EMPTY = re.compile(r"(_extra_state|g_idx|dummy\w{0,20}|device\w{0,20})$")
@@ -37,8 +38,10 @@ def shape_of(value: object) -> tuple[int, ...] | None:
 def record_storage(checkpoint: Checkpoint, tensors: Mapping[str, Tensor]) -> None:
     """Fill in the floating-point type that holds most elements, and any packing."""
     elements = Counter[str]()
-    for tensor in tensors.values():
-        if "float" in tensor.dtype:
+    # bitsandbytes keeps its scales in float32, and can keep the packed values in any type.
+    packed = {name.partition(_BITSANDBYTES)[0] for name in tensors if _BITSANDBYTES in name}
+    for name, tensor in tensors.items():
+        if "float" in tensor.dtype and not {name, name.rpartition(".")[0]} & packed:
             elements[tensor.dtype] += tensor.elements or 1
     checkpoint.dtype = elements.most_common(1)[0][0] if elements else None
     checkpoint.packing = packing(tensors)
@@ -54,7 +57,7 @@ def record_placeholders(checkpoint: Checkpoint, tensors: Mapping[str, Tensor]) -
 
 
 def packing(tensors: Mapping[str, Tensor]) -> str | None:
-    if any(".quant_state.bitsandbytes" in name for name in tensors):
+    if any(_BITSANDBYTES in name for name in tensors):
         return "bitsandbytes-4bit"
     if any(name.endswith((".qweight", ".weight_packed")) for name in tensors):
         return "int32-words"
