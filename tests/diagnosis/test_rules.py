@@ -111,6 +111,13 @@ def test_the_first_finding(kind, log):
     assert verdicts(log)[0][0] == kind
 
 
+def test_megatrons_two_degrees_are_not_told_apart_by_their_order():
+    log = "(TP, PP) mismatch after resume (({}, 1) vs (4, 2) from checkpoint): not supported"
+    (finding,) = findings(log.format(2))
+    assert "equal to the number of saved shards" in finding.claim.remedy
+    assert findings(log.format(4)) == []
+
+
 def test_rules_are_discovered_and_each_has_an_example():
     assert set(load_rules()) == {*STATED, "lora-rank"}
 
@@ -168,6 +175,11 @@ def test_flat_partitions_give_both_causes_until_a_checkpoint_settles_them():
     assert verdicts(f"world_size=2\n{log}", zero()) == [(RANKS, "high")]
     assert verdicts(f"world_size=4\n{log}", zero()) == [(TRAINED, "high")]
     assert verdicts(lengths(600_000, 200_000), zero()) == [(TRAINED, "high")]
+
+
+def test_a_share_that_fits_other_ranks_does_not_outweigh_deepspeeds_own_check():
+    log = traceback(lengths(400_000, 200_000), f"{ENGINE}:_load_zero_checkpoint")
+    assert verdicts(log, zero()) == [(TRAINED, "medium"), (RANKS, "medium")]
 
 
 def test_an_absent_shard_was_lost_or_never_saved():

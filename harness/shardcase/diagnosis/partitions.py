@@ -83,7 +83,7 @@ def _by_place(
             "checks the number of ranks."
         )
         return reason, Weight.LIKELY, Weight.REMOTE
-    if log.passed_through("engine.py:_load_zero_checkpoint") and not context.skips_optimizer(log):
+    if _checked_ranks(log):
         reason = (
             "DeepSpeed has checked the number of ranks by this point, unless it is an old release "
             "or was told to skip the optimizer's state."
@@ -96,6 +96,11 @@ def _by_place(
         return reason, Weight.LIKELY, Weight.POSSIBLE
     reason = "That is no ratio of two small numbers of ranks, which points to the parameters."
     return reason, Weight.REMOTE, Weight.POSSIBLE
+
+
+def _checked_ranks(log: Log) -> bool:
+    loaded = log.passed_through("engine.py:_load_zero_checkpoint")
+    return loaded and not context.skips_optimizer(log)
 
 
 def _is_clean(small: int, large: int) -> bool:
@@ -127,6 +132,9 @@ def _by_checkpoint(evidence: Evidence, small: int, large: int, stepped: bool) ->
                 return Partitions(reason, None, Weight.CERTAIN)
             if other and other != ranks and _is_share(new, total, other):
                 reason = f"{held}; {new} is the share of the same elements on {other}."
+                # Training a whole fraction of the parameters gives the same length.
+                if _checked_ranks(evidence.log):
+                    return None
                 return Partitions(reason, Weight.LIKELY, Weight.REMOTE)
             reason = f"{held}; no number of ranks makes {new} a share of the same elements."
             # At stage 3 the lengths may be those of one parameter, which are not recorded here.

@@ -14,25 +14,27 @@ from shardcase.diagnosis.wording import Wording
 
 ORDER = 20
 
-_COUNTS = (
-    Wording("Loading a checkpoint for MP={saved:int} but world size is {running:last}"),
-    Wording(
-        "mismatch after resume (({running:int}, {:int}) vs ({saved:int}, {:int}) from checkpoint): "
-        "not supported"
-    ),
+_COUNTS = Wording("Loading a checkpoint for MP={saved:int} but world size is {running:last}")
+# Some releases of Megatron print the checkpoint's pair first, and others the run's.
+_PAIRS = Wording(
+    "mismatch after resume (({a:int}, {:int}) vs ({b:int}, {:int}) from checkpoint): not supported"
 )
 _ABSENT = Wording("No such file or directory: '{:text}mp_rank_{rank:int}{rest:word}")
-WORDINGS = (*_COUNTS, _ABSENT)
+WORDINGS = (_COUNTS, _PAIRS, _ABSENT)
 
 
 def examine(evidence: Evidence) -> Iterator[Claim]:
     log = evidence.log
-    counts = [(fields["saved"], fields["running"]) for fields in log.said(*_COUNTS)]
+    counts = [(fields["saved"], fields["running"]) for fields in log.said(_COUNTS)]
     counts += [s[1:] for s in changed_settings(log, r"(?<!pipeline_)model_parallel_size")]
     for saved, running in counts:
         if saved not in ("0", running):
             explanation = f"The loader counted {saved} shards saved, {running} running."
             yield Claim(Weight.CERTAIN, explanation, _remedy(saved, running))
+    for fields in log.said(_PAIRS):
+        if fields["a"] != fields["b"]:
+            explanation = "Of the checkpoint and this run, one has degree {a} and the other {b}."
+            yield Claim(Weight.CERTAIN, explanation.format_map(fields), _remedy())
     if sharding := read_sharding(evidence):
         yield _from_shapes(evidence, sharding)
     elif (shapes := read_shapes(evidence)).hidden and not shapes.same_hidden:

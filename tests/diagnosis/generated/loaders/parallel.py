@@ -86,7 +86,7 @@ def load_megatron(ctx, sizes):
 
 
 def megatron_distributed(ctx, saved, current, damage=None):
-    """Megatron's own loader. Its saver needs a GPU, so torch writes the same global tensors."""
+    """Megatron's own loader. Its saver would write every byte, so torch writes the shapes."""
     from megatron.core import dist_checkpointing
     from megatron.core.dist_checkpointing import core, mapping
 
