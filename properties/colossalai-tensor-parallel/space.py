@@ -37,7 +37,8 @@ class Config(Transformer):
 @st.composite
 def configurations(draw: st.DrawFn) -> Config:
     llama = draw(st.booleans())
-    layout = draw(tensor_parallel_layouts(min_degree=2, reshard=False))
+    most = draw(st.sampled_from([2, 3, 4]))  # favours few ranks, which cost less
+    layout = draw(tensor_parallel_layouts(min_degree=2, max_degree=most, reshard=False))
     multi_query, bias, tied, parallel_output = (draw(st.booleans()) for _ in range(4))
     sizes = sizes_of(layout) | ({} if multi_query else {"kv_groups": layout.heads})
     sizes["vocabulary"] += draw(st.sampled_from([0, 1, 2, 4])) * _PADDING * layout.load_degree

@@ -80,11 +80,11 @@ def _state(engine: Any, c: SimpleNamespace, resumed: bool) -> dict[str, Any]:
     """Whole tensors, of the parameters that the resume treats as the first run did."""
     before, after = ([n for group in _groups(c, r) for n in group] for r in (False, True))
     kept = {n: p for n, p in engine.module.named_parameters() if (n in before) == (n in after)}
-    state: dict[str, Any] = {
-        "weights": {n: w for n, w in zero.weights(engine).items() if n in kept}
-    }
+    weights = zero.weights(engine)
+    state: dict[str, Any] = {"weights": {name: weights[name] for name in kept}}
     trained = {name: kept[name] for name in before if name in after}
     if c.relinked and hasattr(engine.optimizer, "_hp_optimizer_states_linked"):
+        # DeepSpeed has linked only the first group's moments to their parameters.
         engine.optimizer._hp_optimizer_states_linked = False
         engine.optimizer._lazy_init_hp_params_optimizer_state()
     if c.stage:

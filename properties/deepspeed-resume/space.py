@@ -15,7 +15,7 @@ from shardcase.strategies import zero_setups
 Change = Literal["none", "grown", "shrunk", "swapped", "replaced", "reordered"]
 
 # From here on, a check that is meant for alignment stops a group whose count of parameters differs.
-_COUNTS_PARAMETERS = Version("0.19.9")
+_COUNTS_PARAMETERS = Version("0.19.7")
 
 
 class Config(Configuration):

@@ -22,7 +22,8 @@ class Config(Transformer):
 @st.composite
 def configurations(draw: st.DrawFn) -> Config:
     model = draw(st.sampled_from(get_args(Model)))
-    layout = draw(tensor_parallel_layouts(min_degree=2, reshard=False))
+    most = draw(st.sampled_from([2, 3, 4]))  # favours few ranks, which cost less
+    layout = draw(tensor_parallel_layouts(min_degree=2, max_degree=most, reshard=False))
     bias, tied = draw(st.booleans()), draw(st.booleans())
     return Config(**sizes_of(layout), model=model, degree=layout.load_degree, bias=bias, tied=tied)
 

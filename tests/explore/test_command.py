@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 from shardcase import pytest_items
 from shardcase.cli import build_app
-from shardcase.errors import BadInput
+from shardcase.errors import BadInput, CouldNotRun
 from shardcase.explore.loading import built_in
 from shardcase.explore.records import Exploration
 
@@ -122,6 +122,19 @@ def test_bad_input_names_its_cause(explore, write_property, monkeypatch, tmp_pat
 def test_a_broken_property_names_its_fault(explore, write_property, change, message):
     with pytest.raises(BadInput, match=message):
         explore(write_property(changes=[change]))
+
+
+def test_with_chooses_the_properties_of_its_library(explore, monkeypatch):
+    def unbuilt(spec, *_):
+        raise CouldNotRun(" ".join(spec.requirements))
+
+    monkeypatch.setattr("shardcase.explore.search.Stage", unbuilt)
+    done = explore("--with", "deepspeed==0.19.6", "--json")
+    (explored,) = json.loads(done.stdout)["properties"]
+    assert (done.exit_code, explored["id"]) == (3, "deepspeed-resume")
+    assert "deepspeed==0.19.6" in explored["problem"].split()
+    with pytest.raises(BadInput, match="name a property, or give one of their libraries"):
+        explore("--with", "numpy==2.4.6")
 
 
 def test_env_covers_properties(shardcase):

@@ -11,7 +11,8 @@ from rich.text import Text
 
 from shardcase import paths
 from shardcase.cli import _shared as shared
-from shardcase.environments.overrides import with_requirements
+from shardcase.environments.overrides import all_pinned, applicable, with_requirements
+from shardcase.environments.spec import name_of
 from shardcase.errors import BadInput, Exit
 from shardcase.explore import conversion, loading
 from shardcase.explore.findings import Ledger
@@ -67,7 +68,7 @@ def command(
     _check_options(len(properties), budget, bool(given), python, replay, to_case, out, database)
     config = None if replay is None else properties[0].parse(replay, "--replay")
     if given:
-        properties = [replace(p, spec=with_requirements(p.spec, given)) for p in properties]
+        properties = _changed(properties, given, named=bool(names))
     if ignore_known:
         properties = [replace(p, file=p.file.model_copy(update={"known": {}})) for p in properties]
     settings = Settings.checked(device, launcher, python)
@@ -113,6 +114,20 @@ def command(
     if to_case and code != Exit.INTERRUPTED:
         code = Exit.AS_EXPECTED if (to_case / "case.toml").exists() else Exit.COULD_NOT_RUN
     raise typer.Exit(code)
+
+
+def _changed(
+    properties: list[loading.Property], given: list[str], *, named: bool
+) -> list[loading.Property]:
+    """Named properties get every value. Otherwise the values choose whose library they are."""
+    if named:
+        return [replace(p, spec=with_requirements(p.spec, given)) for p in properties]
+    packages = {name_of(line) for line in all_pinned(given, properties[0].spec)}
+    chosen = [p for p in properties if name_of(p.file.library) in packages]
+    if not chosen:
+        libraries = ", ".join(p.file.library for p in properties)
+        raise BadInput(f"--with: name a property, or give one of their libraries: {libraries}.")
+    return [replace(p, spec=with_requirements(p.spec, applicable(p.spec, given))) for p in chosen]
 
 
 def _check_options(

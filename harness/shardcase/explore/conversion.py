@@ -27,7 +27,7 @@ from shardcase.redaction import redacted
 
 _SAMPLES = 200
 _CONTROLS_TRIED = 40
-_SYMPTOMS = {"hang": "hang", "signal": "crash"}
+_SYMPTOMS = {"difference": "silent", "type": "error", "signal": "crash", "hang": "hang"}
 _README = """# {id}
 
 Found with shardcase:
@@ -65,12 +65,10 @@ def write_case(folder: Path, prop: Property, search: Search, config: Configurati
     spec = prop.spec
     head = {
         "schema_version": 1,
-        "title": f"{prop.file.library}: {finding.cause if not finding.known else finding.id}",
+        "title": f"{prop.file.library}: {finding.id if finding.known else finding.cause}",
         "library": prop.file.library,
         "kind": "defect",
-        "symptom": "silent"
-        if "difference" in signature
-        else _SYMPTOMS.get(trigger.failure.kind, "error"),
+        "symptom": next(symptom for key, symptom in _SYMPTOMS.items() if key in signature),
         "cause": finding.cause,
         "property": prop.id,
         "run_on": [search.record.device],
