@@ -60,12 +60,15 @@ def command(
     checked, lock = Checked(), threading.Lock()
     finished: dict[str, list[Finished]] = {case.id: [] for case in cases}
 
+    def save() -> None:
+        if out:
+            write_atomically(out / CHECK, json.dumps(_document(checked), indent=1) + "\n")
+
     def conclude(each: Plan) -> None:
         installed = stack.version_of(each.case.file.library) if stack else None
         checked.results.append(entry(each, finished[each.case.id], installed))
         checked.results.sort(key=by_urgency)
-        if out:
-            write_atomically(out / CHECK, json.dumps(_document(checked), indent=1) + "\n")
+        save()
 
     def keep(done: Finished) -> None:
         with lock:
@@ -77,6 +80,7 @@ def command(
             if len(finished[case]) == len(plans[case].tasks):
                 conclude(plans[case])
 
+    save()  # an earlier run's answer must not pass for this one's
     for each in plans.values():
         if not each.tasks:
             conclude(each)

@@ -3,6 +3,7 @@
 import ast
 import io
 import tokenize
+from collections.abc import Iterator
 
 from shardcase.exporting.source import DEFINITIONS, bound_by
 from shardcase.scripts.environment import BLOCK
@@ -20,11 +21,11 @@ def scenario_of(script: str, *, on_ranks: bool) -> tuple[str, str]:
         count -= 1
     top, rest = tree.body[:count], tree.body[count:]
     cut = (top[-1].end_lineno or 0) if top else 0
-    body = _body(text, lines, cut, rest)
+    shared = _needed_globally(top, rest)
+    body = _body(text, _unannotated(lines, rest, shared), cut, rest)
 
     taken = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)} | bound_by(tree)
     inner, entry, runner = (_free(name, taken) for name in ("script", "run", "run_script"))
-    shared = _needed_globally(top, rest)
     declaration = f"    global {', '.join(sorted(shared))}\n" if shared else ""
     alias = "" if runner == "run_script" else f" as {runner}"
     leading = next((n for n, node in enumerate(top) if not _is_heading(node)), len(top))
@@ -48,7 +49,6 @@ def _body(text: str, lines: list[str], cut: int, rest: list[ast.stmt]) -> str:
     in_strings: set[int] = set()
     for token in tokenize.generate_tokens(io.StringIO(text).readline):
         in_strings.update(range(token.start[0] + 1, token.end[0] + 1) if token.string else ())
-    lines = list(lines)
     for node in rest:
         if _is_star(node):  # which a function may not hold
             lines[node.lineno - 1] = "pass\n"
@@ -62,6 +62,25 @@ def _body(text: str, lines: list[str], cut: int, rest: list[ast.stmt]) -> str:
         for number, line in enumerate(lines[cut:], cut + 1)
     ]
     return "".join(indented).lstrip("\n") if rest else "    pass\n"
+
+
+def _unannotated(lines: list[str], rest: list[ast.stmt], shared: set[str]) -> list[str]:
+    """A function may not annotate a global."""
+    lines = list(lines)
+    for node in (each for statement in rest for each in _in_scope(statement)):
+        if isinstance(node, ast.AnnAssign) and bound_by(node.target) & shared:
+            line, hint = lines[node.lineno - 1].encode(), node.annotation
+            if node.value and hint.end_lineno == node.lineno:
+                line = line[: node.target.end_col_offset] + line[hint.end_col_offset :]
+                lines[node.lineno - 1] = line.decode()
+    return lines
+
+
+def _in_scope(node: ast.AST) -> Iterator[ast.AST]:
+    if not isinstance(node, DEFINITIONS):
+        yield node
+        for child in ast.iter_child_nodes(node):
+            yield from _in_scope(child)
 
 
 def _needed_globally(top: list[ast.stmt], rest: list[ast.stmt]) -> set[str]:

@@ -81,6 +81,8 @@ def probe(python: Path, variables: Mapping[str, str]) -> Interpreter:
 def probe_given(given: str | Path, variables: Mapping[str, str]) -> Interpreter:
     """The interpreter that a user named: a program, a name on PATH or a virtual environment."""
     path = Path(given).expanduser()
+    if os.sep in str(given):  # Path drops the "./" that keeps a name from being sought on PATH
+        path = path.absolute()
     found = shutil.which(path / "bin" / "python" if path.is_dir() else path)
     if not found:
         raise BadInput(f"--python: there is no interpreter at {given}.")

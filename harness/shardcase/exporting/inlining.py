@@ -81,8 +81,10 @@ class Inlined:
                 both = " and ".join(sorted([each.target, meanings[each.name]]))
                 raise BadInput(f"{each.name} stands for {both}, and one file cannot hold both.")
         taken = {*meanings, *dir(builtins)}
-        names: dict[Symbol, str] = {}
-        for symbol in sorted(self._sites, key=lambda symbol: (symbol[0] != first, symbol)):
+        # A name in a `global` statement keeps its spelling.
+        names = {(s.name, n): n for s in self.sources.values() for n in s.declared_global}
+        taken.update(names.values())
+        for symbol in sorted(self._sites.keys() - names, key=lambda s: (s[0] != first, s)):
             (module, name), sites = symbol, self._sites[symbol]
             shadowed = {local for _, use, _ in sites for local in use.shadowed}
             is_class = name.lstrip("_")[:1].isupper() and not name.isupper()

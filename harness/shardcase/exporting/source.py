@@ -84,7 +84,7 @@ class Source:
             and any(is_inlined(each.target) for each in imports_of(node))
         ]
         self.imports = [each for node in {*tree.body, *self.inlined} for each in imports_of(node)]
-        self._hoisted = frozenset(each.name for node in self.inlined for each in imports_of(node))
+        self.declared_global = _declared_global(tree)
         self.statements = list(self._statements(tree.body))
 
     def _statements(self, body: list[ast.stmt]) -> Iterator[Statement]:
@@ -128,11 +128,16 @@ class Source:
         if not isinstance(node, (*_FUNCTIONS, ast.ClassDef)):
             return set()
         body = node.body if isinstance(node.body, list) else [node.body]
-        names = {name for each in body for name in bound_by(each)} - self._hoisted
+        names = {name for each in body for name in bound_by(each)}
+        hoisted = (each for each in ast.walk(node) if each in self.inlined)
+        names -= {each.name for statement in hoisted for each in imports_of(statement)}
         if not isinstance(node, ast.ClassDef):
             names |= {each.arg for each in ast.walk(node.args) if isinstance(each, ast.arg)}
-        declared = [each for each in ast.walk(node) if isinstance(each, ast.Global)]
-        return names - {name for each in declared for name in each.names}
+        return names - _declared_global(node)
+
+
+def _declared_global(node: ast.AST) -> set[str]:
+    return {name for each in ast.walk(node) if isinstance(each, ast.Global) for name in each.names}
 
 
 def _is_docstring(node: ast.stmt) -> bool:
