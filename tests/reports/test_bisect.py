@@ -3,8 +3,11 @@ import math
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from packaging.version import Version
 
 from shardcase.bisection.search import Probe, search
+from shardcase.bisection.span import span
+from shardcase.environments.releases import Release
 
 
 @given(st.data(), st.integers(2, 300), st.permutations(["passed", "failed"]), st.booleans())
@@ -44,6 +47,7 @@ def bisect(index, shardcase, script):
     return run
 
 
+@pytest.mark.slow
 def test_yanked_and_pre_releases_are_searched_only_on_request(index, bisect):
     index.add("alpha", "1.2.1", yanked=True)
     index.add("alpha", "1.3rc1")
@@ -111,3 +115,11 @@ def test_what_cannot_be_searched(bisect, code, between, arguments, status, messa
     done = bisect(code, *arguments, between=between)
     assert (done.returncode, done.stdout) == (status, "")
     assert message in done.stderr.splitlines()[-1]
+
+
+def test_an_end_may_be_yanked_though_other_yanked_releases_are_left_out():
+    listed = {"0.9": False, "1.0": True, "1.1": True, "1.2": False, "2.0rc1": False, "2.0": False}
+    known = [Release(Version(version), yanked) for version, yanked in listed.items()]
+    arguments = "alpha", known, Version("1"), Version("2")
+    assert span(*arguments, everything=False) == (["1.0", "1.2", "2.0"], ["1.1", "2.0rc1"])
+    assert span(*arguments, everything=True) == (list(listed)[1:], [])

@@ -48,6 +48,7 @@ def test_an_environment_that_cannot_be_made_is_not_a_failure(
     assert why in done.stdout
 
 
+@pytest.mark.slow
 def test_a_deadline_shows_the_stack_and_ends_what_the_script_started(
     index, shardcase, script, tmp_path, eventually, survivors
 ):
