@@ -8,10 +8,10 @@ import jsonschema
 import pytest
 
 from shardcase.cases.catalogue import load_catalogue
-from shardcase.cases.loading import read_toml
 from shardcase.errors import BadInput
 from shardcase.reporting.json_schemas import schemas
 from shardcase.reporting.saved import load
+from shardcase.toml import read_toml
 
 ROOT = Path(__file__).parents[2]
 

@@ -1,8 +1,6 @@
 """One case folder, read and validated."""
 
-import codecs
 import re
-import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,13 +10,9 @@ from pydantic_core import ErrorDetails
 
 from shardcase.cases.schema import NAME, CaseFile, Phase
 from shardcase.environments.spec import Spec, merged
-from shardcase.errors import BadInput
+from shardcase.errors import BadInput, unknown
 from shardcase.launch.options import Device
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
+from shardcase.toml import read_toml
 
 
 @dataclass(frozen=True)
@@ -37,6 +31,13 @@ class Case:
 
     def environment_of(self, variant: str) -> str:
         return self.file.variants[variant].environment or next(iter(self.environments))
+
+    def trigger(self, name: str | None) -> str:
+        """The trigger of that name, or else the first."""
+        triggers = [key for key, variant in self.file.variants.items() if variant.role == "trigger"]
+        if name is not None and name not in triggers:
+            raise unknown("trigger", name, triggers)
+        return name or triggers[0]
 
     def phases_of(self, variant: str) -> list[Phase]:
         """The variant's phases, each with all of its parameters."""
@@ -77,19 +78,6 @@ def load_case(folder: Path) -> Case:
     if not case.scenario.is_file():
         raise BadInput(f"{path}: there is no scenario.py beside it.")
     return case
-
-
-def read_toml(path: Path) -> dict[str, Any]:
-    try:
-        raw = path.read_bytes()
-        wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        return tomllib.loads(raw.decode("utf-16" if wide else "utf-8-sig"))
-    except OSError as error:
-        raise BadInput(f"{path}: cannot be read: {error.strerror}.") from None
-    except UnicodeDecodeError as error:
-        raise BadInput(f"{path}: byte {error.start} is not UTF-8. Save it as UTF-8.") from None
-    except tomllib.TOMLDecodeError as error:
-        raise BadInput(f"{path}: is not valid TOML: {error}.") from None
 
 
 def _specs(folder: Path, file: CaseFile) -> dict[str, Spec]:

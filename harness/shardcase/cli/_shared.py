@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from shardcase.errors import BadInput
-from shardcase.launch.options import DeviceChoice, Launcher
+from shardcase.launch.options import MAX_WORLD_SIZE, DeviceChoice, Launcher
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -58,6 +58,32 @@ SlurmOptions = Annotated[
         help="An sbatch option, such as gres=gpu:2. Repeatable.",
     ),
 ]
+With = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--with",
+        metavar="REQ",
+        help="A requirement, a checkout or a git URL. A bare name is the newest. Repeatable.",
+    ),
+]
+AsOf = Annotated[
+    str | None,
+    typer.Option("--as-of", metavar="DATE", help="Other packages as they were on YYYY-MM-DD."),
+]
+RankCount = Annotated[
+    int | None,
+    typer.Option(
+        "--ranks", min=1, max=MAX_WORLD_SIZE, help="Start the script as torchrun would, on N ranks."
+    ),
+]
+Timeout = Annotated[
+    int, typer.Option("--timeout", min=1, metavar="SECONDS", help="A script's deadline.")
+]
+TIMEOUT = 600
+Trigger = Annotated[
+    str | None,
+    typer.Option("--variant", metavar="NAME", help="A case's trigger. Default: its first."),
+]
 
 
 def console(*, stderr: bool = False) -> "Console":
@@ -73,8 +99,12 @@ def print_json(document: object) -> None:
     print(json.dumps(document, indent=2))
 
 
+def say(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
 def warn(message: object) -> None:
-    print(f"warning: {message}", file=sys.stderr)
+    say(f"warning: {message}")
 
 
 def chosen_cases(
@@ -97,5 +127,5 @@ def chosen_cases(
         raise
     fatal = catalogue.problems(ids)
     for problem in catalogue.problems():
-        print(f"{'error' if problem in fatal else 'warning'}: {problem}", file=sys.stderr)
+        say(f"{'error' if problem in fatal else 'warning'}: {problem}")
     return cases, bool(fatal)

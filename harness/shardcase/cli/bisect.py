@@ -21,22 +21,20 @@ from shardcase.errors import BadInput, CouldNotRun
 from shardcase.redaction import redacted
 from shardcase.results.folder import public
 from shardcase.runner import Runner
-from shardcase.scripts import options
 from shardcase.scripts.environment import script_spec
 from shardcase.scripts.trial import Script
 from shardcase.stage import Settings
-from shardcase.triggers import trigger_of
 
 
 def command(
     target: Annotated[str, typer.Argument(metavar="CASE|SCRIPT", show_default=False)],
     package: Annotated[str, typer.Option(metavar="NAME", help="Whose releases to search.")],
     between: Annotated[tuple[str, str], typer.Option(metavar="OLD NEW", help="The two ends.")],
-    given: options.With = None,
-    as_of: options.AsOf = None,
-    ranks: options.RankCount = None,
-    timeout: options.Timeout = options.TIMEOUT,
-    variant: options.Trigger = None,
+    given: shared.With = None,
+    as_of: shared.AsOf = None,
+    ranks: shared.RankCount = None,
+    timeout: shared.Timeout = shared.TIMEOUT,
+    variant: shared.Trigger = None,
     repeat: Annotated[int, typer.Option(min=1, help="A pass takes this many runs.")] = 1,
     everything: Annotated[
         bool, typer.Option("--all-releases", help="Yanked releases and pre-releases too.")
@@ -51,17 +49,19 @@ def command(
         name = canonicalize_name(package, validate=True)
     except InvalidName:
         raise BadInput(f"--package: {package!r} is not a package's name.") from None
-    with Runner(Settings.checked(device), _say) as runner:
+    with Runner(Settings.checked(device), shared.say) as runner:
         if target.endswith(".py") or "/" in target or Path(target).is_file():
             if variant:
                 raise BadInput("--variant is for a case, and a script has none.")
             spec = script_spec(Path(target), given or (), as_of)
-            subject = probes.of_script(Script(Path(target), ranks, timeout, device), spec, _say)
+            subject = probes.of_script(
+                Script(Path(target), ranks, timeout, device), spec, shared.say
+            )
         else:
-            if ranks or as_of or timeout != options.TIMEOUT:
+            if ranks or as_of or timeout != shared.TIMEOUT:
                 raise BadInput("--ranks, --timeout and --as-of are for a script, not a case.")
             case = shared.chosen_cases([target], folders)[0][0]
-            variant = trigger_of(case, variant)
+            variant = case.trigger(variant)
             spec = _case_spec(case, variant, name, given or [])
             subject = probes.of_case(case, variant, spec, runner)
         if name in map(name_of, all_pinned(given or (), spec)):
@@ -70,22 +70,22 @@ def command(
             name, releases(name, spec.python), old, new, everything=everything
         )
         journal = Journal(subject, name, repeat, ranks, timeout, device)
-        _say(f"Searching {len(versions)} releases of {name}")
+        shared.say(f"Searching {len(versions)} releases of {name}")
 
         def ask(version: str) -> Probe:
             earlier = journal.probes.get(version)
-            found = earlier or probes.probe(subject, name, version, repeat, _say)
+            found = earlier or probes.probe(subject, name, version, repeat, shared.say)
             journal.add(found)
             why = f": {found.reason.splitlines()[0]}" if found.reason else ""
             resumed = " (before the interruption)" if earlier else ""
-            _say(f"{name} {version} {found.outcome.replace('-', ' ')}{resumed}{why}")
+            shared.say(f"{name} {version} {found.outcome.replace('-', ' ')}{resumed}{why}")
             return found
 
         try:
             flip = search(versions, ask)
         except (KeyboardInterrupt, CouldNotRun):
             if journal.probes:
-                _say("Finished probes are kept, and the same command resumes from them.")
+                shared.say("Finished probes are kept, and the same command resumes from them.")
             raise
         except BadInput:
             journal.discard()
@@ -108,7 +108,3 @@ def _case_spec(case: Case, variant: str, package: str, given: list[str]) -> Spec
             f"Its library is {case.file.library}."
         )
     return spec
-
-
-def _say(message: str) -> None:
-    print(message, file=sys.stderr)

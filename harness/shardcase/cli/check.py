@@ -17,7 +17,6 @@ from shardcase.files import write_atomically
 from shardcase.results.folder import public
 from shardcase.runner import Finished
 from shardcase.schedule import run_tasks, shard
-from shardcase.scripts.options import With
 from shardcase.stage import Settings
 
 
@@ -27,7 +26,7 @@ def command(
         str | None,
         typer.Option(metavar="PATH", help="The interpreter to check. Default: the active one."),
     ] = None,
-    given: With = None,
+    given: shared.With = None,
     device: shared.DeviceOption = "auto",
     folders: shared.CaseDirs = None,
     libraries: shared.Libraries = None,

@@ -1,5 +1,4 @@
 import shutil
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -12,16 +11,14 @@ from shardcase.exporting import issue, reproducer
 from shardcase.new_folder import new_folder
 from shardcase.redaction import redacted
 from shardcase.runner import Runner
-from shardcase.scripts.options import Trigger
 from shardcase.stage import Settings
-from shardcase.triggers import trigger_of
 
 _NOT_DATA = ("*.py", "case.toml", "README.md", "locks", "__pycache__", ".*")
 
 
 def command(
     case_id: Annotated[str, typer.Argument(metavar="CASE", show_default=False)],
-    variant: Trigger = None,
+    variant: shared.Trigger = None,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="A new folder. Default: CASE-reproducer.")
     ] = None,
@@ -31,7 +28,7 @@ def command(
 ) -> None:
     """Run a case's trigger, and write it as a reproducer that needs no shardcase."""
     case = shared.chosen_cases([case_id], folders)[0][0]
-    variant, settings = trigger_of(case, variant), Settings.checked(device)
+    variant, settings = case.trigger(variant), Settings.checked(device)
     out = out or Path(f"{case.id}-reproducer")
     with new_folder(out) as draft:
         _write(draft, case, variant, settings)
@@ -43,15 +40,15 @@ def command(
 
 
 def _write(folder: Path, case: Case, variant: str, settings: Settings) -> None:
-    _say(f"Running {case.id}/{variant}, to record what is seen")
-    with Runner(settings, _say) as runner:
+    shared.say(f"Running {case.id}/{variant}, to record what is seen")
+    with Runner(settings, shared.say) as runner:
         finished = runner.run(case, variant)
     result, environment = finished.result, finished.environment
     if not environment or not result.ran:
         raise CouldNotRun(f"{result.name} cannot be run here: {result.reason}")
     if not result.as_expected:
         why = redacted(result.reason or "")
-        _say(f"error: {result.name} does not reproduce, so nothing was written: {why}")
+        shared.say(f"error: {result.name} does not reproduce, so nothing was written: {why}")
         raise typer.Exit(Exit.UNEXPECTED)
     # The case may lie above the draft, which the pattern for hidden names keeps out of the copy.
     ignored = shutil.ignore_patterns(*_NOT_DATA)
@@ -65,7 +62,3 @@ def _write(folder: Path, case: Case, variant: str, settings: Settings) -> None:
     for name, text in texts.items():
         (folder / name).write_text(text, encoding="utf-8")
     (folder / "run.sh").chmod(0o755)
-
-
-def _say(message: str) -> None:
-    print(message, file=sys.stderr)

@@ -1,6 +1,5 @@
 import re
 import shlex
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -12,7 +11,6 @@ from shardcase.drafting.case import Material, write_case
 from shardcase.errors import BadInput
 from shardcase.new_folder import new_folder
 from shardcase.paths import built_in_cases
-from shardcase.scripts import options
 
 _LONGEST_ID = 100
 
@@ -29,9 +27,9 @@ def command(
         Path | None,
         typer.Option("--from-log", metavar="FILE", help="A log with the traceback and versions."),
     ] = None,
-    given: options.With = None,
-    as_of: options.AsOf = None,
-    ranks: options.RankCount = None,
+    given: shared.With = None,
+    as_of: shared.AsOf = None,
+    ranks: shared.RankCount = None,
     root: Annotated[
         Path, typer.Option("--cases", metavar="DIR", help="The folder of your own cases.")
     ] = Path("cases"),
@@ -46,7 +44,7 @@ def command(
     if (built_in_cases() / case_id).exists():
         raise BadInput(f"The id {case_id} already exists, as a built-in case. Choose another.")
     with new_folder(root / case_id) as draft:
-        write_case(draft, Material(script, log, given or (), as_of, ranks), _say)
+        write_case(draft, Material(script, log, given or (), as_of, ranks), shared.say)
     if as_json:
         shared.print_json({"folder": str(root / case_id)})
         return
@@ -54,7 +52,3 @@ def command(
     if log and not script:
         print("Its scenario.py is an example, which will not give the log's failure: replace it.")
     print(f"Run it: {shlex.join(['shardcase', 'run', case_id, '--cases', str(root)])}")
-
-
-def _say(message: str) -> None:
-    print(message, file=sys.stderr)

@@ -10,7 +10,6 @@ from shardcase.environments.given import Unresolvable
 from shardcase.environments.spec import name_of
 from shardcase.errors import CouldNotRun, Exit
 from shardcase.results.folder import public
-from shardcase.scripts import options
 from shardcase.scripts.environment import script_spec
 from shardcase.scripts.trial import Script, Trial
 from shardcase.stage import Settings
@@ -20,10 +19,10 @@ _EXITS = {"passed": Exit.AS_EXPECTED, "failed": Exit.UNEXPECTED}
 
 def command(
     script: Annotated[Path, typer.Argument(help="Any Python script.", show_default=False)],
-    given: options.With = None,
-    as_of: options.AsOf = None,
-    ranks: options.RankCount = None,
-    timeout: options.Timeout = options.TIMEOUT,
+    given: shared.With = None,
+    as_of: shared.AsOf = None,
+    ranks: shared.RankCount = None,
+    timeout: shared.Timeout = shared.TIMEOUT,
     device: shared.DeviceOption = "auto",
     as_json: shared.JsonFlag = False,
 ) -> None:
@@ -36,12 +35,12 @@ def command(
     try:
         Settings.checked(device)
         spec = script_spec(script, given or (), as_of)
-        trial = Script(script, ranks, timeout, device).run(spec, _say, echo)
+        trial = Script(script, ranks, timeout, device).run(spec, shared.say, echo)
         named = sorted({name_of(line) for line in spec.requirements} & trial.packages.keys())
     except (CouldNotRun, Unresolvable) as error:
         trial, named = Trial("could-not-tell", str(error)), []
     for hint in quirks.hints(trial.packages) if trial.outcome == "failed" else ():
-        _say(f"note: {hint}")
+        shared.say(f"note: {hint}")
     if as_json:
         shared.print_json(public(vars(trial)))
     else:
@@ -50,7 +49,3 @@ def command(
         outcome = trial.outcome.replace("-", " ") + (f" with {pins}" if pins else "")
         print(f"{script}: {outcome}" + (f"\n{trial.reason}" if trial.reason else ""))
     raise typer.Exit(_EXITS.get(trial.outcome, Exit.COULD_NOT_RUN))
-
-
-def _say(message: str) -> None:
-    print(message, file=sys.stderr)

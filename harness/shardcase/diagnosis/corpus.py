@@ -4,9 +4,7 @@ Only the few keys needed are read, unvalidated: building the schema and validati
 be a large share of a diagnosis's time. `shardcase list` is what reports a faulty case.
 """
 
-import codecs
 import re
-import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,11 +16,7 @@ from shardcase.diagnosis.findings import Claim, Finding, Weight
 from shardcase.diagnosis.log import Log
 from shardcase.errors import BadInput
 from shardcase.paths import built_in_cases
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
+from shardcase.toml import read_toml
 
 _WINDOW = 1000
 """A case's pattern sees this much at a time, which bounds what a careless one can cost."""
@@ -61,13 +55,11 @@ def read_corpus(extra: Iterable[Path] = ()) -> tuple[list[Entry], list[str]]:
     warnings = []
     for file in files:
         try:
-            raw = file.read_bytes()
-            wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-            data = tomllib.loads(raw.decode("utf-16" if wide else "utf-8-sig"))
+            data = read_toml(file)
             if not data.get("deprecated"):
                 entry = _entry(file.resolve().parent.name, data)
                 entries.setdefault(entry.id, entry)
-        except (OSError, ValueError, re.error) as error:
+        except (BadInput, ValueError, re.error) as error:
             warnings.append(f"{file} is left out: {error}")
     return list(entries.values()), warnings
 

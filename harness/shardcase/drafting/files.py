@@ -1,10 +1,10 @@
 """The text of a new case's files."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from shardcase.drafting.signature import Draft
+from shardcase.toml import table
 
 EXAMPLE_SCENARIO = '''\
 """Replace this with the report's own steps, on a tiny model."""
@@ -75,11 +75,10 @@ def case_toml(sketch: Sketch) -> str:
         "params": {"width": 3} if sketch.is_example else {},
     }
     tables = [
-        _table(head),
-        "[environments.affected]\n" + _table(environment),
-        "[variants.reported]\n" + _table(trigger),
-        "[[variants.reported.signatures]]\n"
-        + _table({"fidelity": "exact", **sketch.signature.keys}),
+        table("", head),
+        table("[environments.affected]", environment),
+        table("[variants.reported]", trigger),
+        table("[[variants.reported.signatures]]", {"fidelity": "exact", **sketch.signature.keys}),
     ]
     return "\n".join(tables) + _EXAMPLE_CONTROL * sketch.is_example
 
@@ -88,17 +87,3 @@ def readme(case_id: str) -> str:
     return (
         f"# {case_id}\n\nReport: none yet.\n\n**Cause.** Not known yet.\n\n**Remedy.** None yet.\n"
     )
-
-
-def _table(keys: Mapping[str, object]) -> str:
-    return "".join(f"{key} = {_value(value)}\n" for key, value in keys.items() if value)
-
-
-def _value(value: object) -> str:
-    if isinstance(value, Mapping):
-        return "{ " + ", ".join(f"{key} = {_value(item)}" for key, item in value.items()) + " }"
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(map(_value, value))}]"
-    if isinstance(value, str) and "\\" in value and "'" not in value and value.isprintable():
-        return f"'{value}'"
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -5,14 +5,11 @@ import re
 import subprocess
 import sys
 from dataclasses import dataclass
-from importlib.util import find_spec
 from urllib.parse import unquote
 
 from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
 from packaging.version import InvalidVersion, Version
 
-from shardcase.environments import store
-from shardcase.environments.spec import Spec
 from shardcase.errors import BadInput, CouldNotRun
 from shardcase.redaction import without_credentials
 from shardcase.worker.text import clipped
@@ -55,12 +52,12 @@ def releases(package: str, python: str) -> list[Release]:
 
 
 def _ask_pip(package: str, python: str) -> str:
-    host = sys.executable if find_spec("pip") else store.ensure(Spec("pip", requirements=("pip",)))
     # As in an install, uv's own settings win.
     named = {pip: os.environ[uv] for uv, pip in _PIP_VARIABLES.items() if os.environ.get(uv)}
     done = subprocess.run(
         [
-            *(host, "-m", "pip", "index", "versions", "-vv", "--pre", "--no-input", "--no-color"),
+            *(sys.executable, "-m", "pip", "index", "versions"),
+            *("-vv", "--pre", "--no-input", "--no-color"),
             *("--ignore-requires-python", f"--python-version={python}", "--", package),
         ],
         env={**os.environ, **named, "PIP_DISABLE_PIP_VERSION_CHECK": "1", "PIP_QUIET": "0"},

@@ -71,12 +71,16 @@ def first_cause(states: Sequence[RankState]) -> Failure:
     )
 
 
+def signal_name(number: int) -> str:
+    return next((each.name for each in signal.Signals if each == number), f"signal {number}")
+
+
 def _death(state: RankState) -> Failure:
     code, starting = state.exit_code or 0, not state.up
     if code >= 0:
         message = f"exited with status {code} before its function returned"
         return Failure("exit", state.rank, "Exit", message, starting=starting)
-    name = next((s.name for s in signal.Signals if s == -code), f"signal {-code}")
+    name = signal_name(-code)
     hint = " (often the kernel, out of memory)" if name == "SIGKILL" else ""
     frames = _stack(state.dump)
     message = f"was killed by {name}{hint}"

@@ -1,7 +1,6 @@
 """A script's environment: its PEP 723 block, `--with` and `--as-of`."""
 
 import re
-import sys
 import tokenize
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,15 +10,11 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
+from shardcase import toml
 from shardcase.environments.given import pinned
 from shardcase.environments.overrides import all_pinned, with_requirements
 from shardcase.environments.spec import PYTHON, TORCH, Spec, exact_version, merged, name_of
 from shardcase.errors import BadInput
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
 
 BLOCK = re.compile(r"^# /// script\n((?:#(?: .*)?\n)*?)# ///$\n?", re.MULTILINE)
 _PYTHONS = (PYTHON, "3.12", "3.13", "3.10", "3.14")
@@ -76,7 +71,7 @@ def _declared(path: Path) -> tuple[str, list[str]]:
     if len(blocks) > 1:
         raise BadInput(f"{path}: has more than one `# /// script` block. Keep one.")
     try:
-        table = tomllib.loads(re.sub(r"(?m)^# ?", "", "".join(blocks)))
+        table = toml.loads(re.sub(r"(?m)^# ?", "", "".join(blocks)))
         lines, pythons = table.get("dependencies", []), table.get("requires-python", "")
         if not (isinstance(lines, list) and all(isinstance(t, str) for t in [*lines, pythons])):
             raise ValueError("dependencies is a list of strings, and requires-python a string")

@@ -2,7 +2,6 @@
 
 import os
 import re
-import signal
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -14,6 +13,7 @@ from shardcase.environments.installer import Progress
 from shardcase.environments.interpreter import probe
 from shardcase.environments.spec import Spec
 from shardcase.environments.variables import script_variables
+from shardcase.launch.blame import signal_name
 from shardcase.launch.group import Group
 from shardcase.launch.options import DeviceChoice
 from shardcase.launch.placement import Placement, place
@@ -69,8 +69,7 @@ class Script:
         if status is None:
             return Trial("failed", f"Hang: it did not finish within {self.timeout:g} s")
         if status < 0:
-            name = next((s.name for s in signal.Signals if s == -status), f"signal {-status}")
-            return Trial("failed", f"{name}: it was killed")
+            return Trial("failed", f"{signal_name(-status)}: it was killed")
         errors = _ERROR_LINE.findall(output) if status == 1 else []
         return Trial("failed", errors[-1][:300] if errors else f"it exited with status {status}")
 
