@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from shardcase.cases.schema import Phase
 from shardcase.explore.schema import Configuration
-from shardcase.explore.sizes import Ranks, Size, yes
+from shardcase.explore.sizes import Ranks, Size, shards, yes
 from shardcase.strategies import device_meshes
 
 Placement = Literal["replicate", "rows", "columns", "fsdp"]
@@ -84,14 +84,19 @@ def labels(config: Config) -> dict[str, str]:
         for mesh, layout in config.sides
         for size, words in ((config.rows, ("rows", "fsdp")), (config.columns, ("columns",)))
     ]
-    empty = any(math.ceil(n / math.prod(by)) * (math.prod(by) - 1) >= n for n, by in cuts)
-    uneven = any(n % math.prod(by) for n, by in cuts)
+    kinds = {shards(size, math.prod(by)) for size, by in cuts}
+    starved = any(
+        shards(getattr(config, layout[1]), mesh[1]) == "empty"
+        for mesh, layout in config.sides
+        if _style(layout) == "fsdp+tp"
+    )
     return {
         "saved_as": _style(config.save_layout),
         "loaded_as": _style(config.load_layout),
         "world_size": "same" if saved == loaded else "smaller" if loaded < saved else "larger",
-        "shards": "empty" if empty else "uneven" if uneven else "even",
+        "shards": next(kind for kind in ("empty", "uneven", "even") if kind in kinds),
         "sharded_twice": yes(any(len(by) > 1 for _, by in cuts)),
+        "fsdp_gets_empty_shard": yes(starved),
         "dtype": config.dtype,
     }
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from pydantic import Field
 
 from shardcase.cases.schema import Phase
-from shardcase.explore.sizes import Ranks, Transformer, sizes_of, yes
+from shardcase.explore.sizes import Ranks, Transformer, shards, sizes_of, yes
 from shardcase.strategies import tensor_parallel_layouts
 
 Model = Literal["llama", "qwen3", "gemma2", "olmo2", "starcoder2", "glm", "phi3", "mixtral"]
@@ -39,7 +39,7 @@ def labels(config: Config) -> dict[str, str]:
         "degree": str(config.degree),
         "multi_query": yes(config.kv_groups < config.heads),
         "undivided": config.undivided(config.degree),
-        "uneven_vocabulary": yes(config.vocabulary % config.degree),
+        "vocabulary": shards(config.vocabulary, config.degree),
         "bias": yes(config.bias),
         "tied": yes(config.tied),
     }

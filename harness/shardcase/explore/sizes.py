@@ -1,5 +1,6 @@
 """What the properties of tensor parallelism have in common: a transformer's sizes."""
 
+import math
 from typing import Annotated, Any
 
 from pydantic import Field, model_validator
@@ -34,6 +35,13 @@ class Transformer(Configuration):
 
 def sizes_of(layout: TensorParallelLayout) -> dict[str, Any]:
     return {name: getattr(layout, name) for name in Transformer.model_fields}
+
+
+def shards(size: int, parts: int) -> str:
+    """How torch.chunk cuts it: into "even" or "uneven" shards, or so that one is "empty"."""
+    if math.ceil(size / parts) * (parts - 1) >= size:
+        return "empty"
+    return "uneven" if size % parts else "even"
 
 
 def yes(condition: object) -> str:
