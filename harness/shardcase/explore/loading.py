@@ -13,12 +13,12 @@ from packaging.version import Version
 from pydantic import ValidationError
 
 from shardcase import paths
-from shardcase.cases.loading import read_toml
 from shardcase.cases.schema import Phase
 from shardcase.environments.spec import PYTHON, TORCH, Spec, merged
 from shardcase.errors import BadInput, unknown
 from shardcase.explore.schema import Configuration, Labels, PropertyFile
 from shardcase.launch.options import Device
+from shardcase.toml import read_toml
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
