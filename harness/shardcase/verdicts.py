@@ -46,7 +46,7 @@ def judge(
     if signature and len(played) < phases:
         reason = f"the set-up phase {last.phase.function}() failed: {headline(failure)}"
     elif signature:
-        reason = _difference(failure, signature, [*own, FIXTURES, PACKAGE])
+        reason = _difference(failure, signature, own)
     if reason is None:
         return Judgement("reproduced")
     return Judgement("hung" if failure.kind == "hang" else "different-failure", reason)
@@ -56,47 +56,51 @@ def headline(failure: Failure) -> str:
     return f"{failure.type}: {failure.message.strip().partition(chr(10))[0][:300]}"
 
 
+def is_comparison(failure: Failure) -> bool:
+    compared = bool(failure.frames) and Path(failure.frames[-1].path) == FIXTURES / "reference.py"
+    return compared and failure.type in ("Mismatch", "NanMismatch", "AssertionError")
+
+
 def _difference(failure: Failure, signature: Signature, own: Sequence[Path]) -> str | None:
     """How the failure departs from the signature, if it does."""
     got = f"got {headline(failure)}"
     if signature.signal:
         matches = failure.kind == "signal" and failure.type in signature.signal
-        if matches and failure.frames and not _upstream_end(failure.frames, own):
+        if matches and failure.frames and not upstream_end(failure.frames, own):
             return f"{failure.type} came in the case's own code, at {failure.frames[-1]}"
         return None if matches else f"expected {' or '.join(signature.signal)}, {got}"
     if signature.hang:
         if failure.kind != "hang":
             return f"expected a hang, {got}"
-        waits = [frame for stack in failure.stacks.values() for frame in _upstream_end(stack, own)]
+        waits = [frame for stack in failure.stacks.values() for frame in upstream_end(stack, own)]
         empty = [place for place in signature.hang if not _holds(waits, place)]
         return f"the ranks hung, but none in {', '.join(empty)}" if empty else None
     if signature.difference:
-        compared = (
-            bool(failure.frames) and Path(failure.frames[-1].path) == FIXTURES / "reference.py"
-        )
         types = ["Mismatch", "NanMismatch"] if signature.allow_nan else ["Mismatch"]
         named = failure.message.startswith(f"{signature.difference}: ")
-        if not (compared and named and failure.type in types):
+        if not (is_comparison(failure) and named and failure.type in types):
             return f"expected {signature.difference!r} to differ from the reference, {got}"
     elif failure.kind != "exception" or failure.type != signature.type:
         return f"expected {signature.type}, {got}"
     for pattern in signature.message:
         if not re.search(pattern, failure.message):
             return f"the message does not match '{pattern}'; {got}"
-    if signature.frame and not _holds(_upstream_end(failure.frames, own), signature.frame):
+    if signature.frame and not _holds(upstream_end(failure.frames, own), signature.frame):
         where = failure.frames[-1] if failure.frames else "no frame"
         return f"it was not raised by upstream's code under {signature.frame}, but at {where}"
     return None
 
 
-def _upstream_end(frames: Sequence[Frame], own: Sequence[Path]) -> list[Frame]:
+def upstream_end(frames: Sequence[Frame], own: Sequence[Path]) -> list[Frame]:
     """The frames after the last of the case's own.
 
     An error from a callback or a shim passes through upstream's frames, but ends elsewhere.
     """
     end: list[Frame] = []
     for frame in frames:
-        in_case = any(Path(frame.path).is_relative_to(folder) for folder in own)
+        in_case = any(
+            Path(frame.path).is_relative_to(folder) for folder in (*own, FIXTURES, PACKAGE)
+        )
         is_own = in_case or frame.file == "unittest/mock.py"
         end = [] if is_own else [*end, frame]
     return end

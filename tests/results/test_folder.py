@@ -5,6 +5,7 @@ import pytest
 
 from shardcase.cases.loading import load_case
 from shardcase.errors import Exit
+from shardcase.results.claims import claimed
 from shardcase.results.folder import RunFolder
 from shardcase.runner import unplayed
 
@@ -37,3 +38,13 @@ def test_junit_is_red_while_unfinished_and_when_nothing_ran(case, tmp_path):
         assert errors() == ["the run did not finish"]
     assert errors() == ["nothing ran"]
     assert folder.run.exit_code() == Exit.COULD_NOT_RUN
+
+
+def test_each_command_claims_only_its_own_file(tmp_path):
+    (tmp_path / "check.json").write_text("earlier")
+    with claimed(tmp_path, ["check.json"]) as first, claimed(tmp_path, ["explore.json"]) as other:
+        assert first == other == tmp_path
+        with claimed(tmp_path, ["check.json"]) as second:
+            assert second.parent == tmp_path
+    assert [path.read_text() for path in tmp_path.rglob("check.json")] == ["earlier"]
+    assert not (tmp_path / "check.json").exists()

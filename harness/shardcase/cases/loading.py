@@ -1,6 +1,7 @@
 """One case folder, read and validated."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from shardcase.cases.schema import NAME, CaseFile, Phase
+from shardcase.cases.schema import NAME, CaseFile, Environment, Phase
 from shardcase.environments.spec import Spec, merged
 from shardcase.errors import BadInput, unknown
 from shardcase.launch.options import Device
@@ -74,15 +75,15 @@ def load_case(folder: Path) -> Case:
         file = CaseFile.model_validate(data)
     except ValidationError as error:
         raise BadInput("\n".join(f"{path}: {_explain(e)}" for e in error.errors())) from None
-    case = Case(folder, file, _specs(folder, file))
+    case = Case(folder, file, specs_of(folder, file.environments))
     if not case.scenario.is_file():
         raise BadInput(f"{path}: there is no scenario.py beside it.")
     return case
 
 
-def _specs(folder: Path, file: CaseFile) -> dict[str, Spec]:
+def specs_of(folder: Path, tables: Mapping[str, Environment]) -> dict[str, Spec]:
     specs: dict[str, Spec] = {}
-    for name, table in file.environments.items():
+    for name, table in tables.items():
         base = specs[table.extends] if table.extends else None
         spec = (base or Spec("")).changed(f"{folder.name}/{name}", table.requirements)
         specs[name] = replace(

@@ -65,13 +65,13 @@ Signal = Annotated[str, AfterValidator(_signal)]
 OneOrMore = BeforeValidator(_listed, json_schema_input_type=str | list[str])
 
 
-class _Table(BaseModel):
+class Table(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, strict=True, use_attribute_docstrings=True
     )
 
 
-class Signature(_Table):
+class Signature(Table):
     """How a trigger fails: an exception, a signal, a hang or a difference from a reference."""
 
     devices: list[Device] = Field(default=list(DEVICES), min_length=1)
@@ -103,7 +103,7 @@ class Signature(_Table):
         return self
 
 
-class Phase(_Table):
+class Phase(Table):
     """One launch: a function of scenario.py, called on every rank."""
 
     function: str = Field(default="run", pattern=r"^[A-Za-z_]\w*$")
@@ -120,7 +120,7 @@ class Phase(_Table):
         return self
 
 
-class Variant(_Table):
+class Variant(Table):
     role: Role
     about: Prose
     environment: str | None = None
@@ -150,14 +150,14 @@ class Variant(_Table):
         return next((s for s in self.signatures if device in s.devices), None)
 
 
-class Shim(_Table):
+class Shim(Table):
     why: Prose
     devices: list[Device] = Field(min_length=1)
     variants: list[str] | None = None
     """Default: every variant."""
 
 
-class Environment(_Table):
+class Environment(Table):
     extends: str | None = None
     """An earlier environment. Requirements given here replace its ones of the same name."""
     python: str | None = Field(default=None, pattern=r"^3\.\d+$")
@@ -170,7 +170,7 @@ class Environment(_Table):
     cpu_variables: dict[str, str] = {}
 
 
-class CaseFile(_Table):
+class CaseFile(Table):
     schema_version: Literal[1]
     title: Prose
     library: str = Field(min_length=1)

@@ -95,6 +95,16 @@ def console(*, stderr: bool = False) -> "Console":
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False, width=width)
 
 
+def own_folder(context: typer.Context, out: Path | None, name: str) -> Path | None:
+    """Where this command may write the file `name`, until it ends."""
+    from shardcase.results.claims import claimed
+
+    folder = context.with_resource(claimed(out, [name])) if out else None
+    if folder != out:
+        warn(f"another run is writing {name} in {out}, so this one uses {folder}")
+    return folder
+
+
 def print_json(document: object) -> None:
     print(json.dumps(document, indent=2))
 

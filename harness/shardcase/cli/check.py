@@ -21,6 +21,7 @@ from shardcase.stage import Settings
 
 
 def command(
+    context: typer.Context,
     ids: shared.CaseIds = None,
     python: Annotated[
         str | None,
@@ -44,8 +45,6 @@ def command(
         raise BadInput("--python is used as it is, so --with cannot change it. Give one of them.")
     if python == "":
         raise BadInput("--python: the path is empty.")
-    if out and out.exists() and not out.is_dir():
-        raise BadInput(f"--out: {out} is a file. Name a folder.")
     cases, broken = shared.chosen_cases(ids, folders, libraries, symptoms, tags)
     cases = shard(cases, part) if part else cases
     settings = Settings.checked(device, python=None if given else python or active_python())
@@ -56,6 +55,7 @@ def command(
     plans = {case.id: plan(case, stack, given or ()) for case in cases}
     _warn_of_unused(named, list(plans.values()))
 
+    out = shared.own_folder(context, out, CHECK)
     checked, lock = Checked(), threading.Lock()
     finished: dict[str, list[Finished]] = {case.id: [] for case in cases}
 

@@ -1,4 +1,3 @@
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
@@ -45,17 +44,13 @@ def _for_each(specs: list[Spec], broken: bool, as_json: bool, act: Callable[[Spe
             rows.append({"name": spec.label, "state": act(spec), "error": None})
         except CouldNotRun as error:
             rows.append({"name": spec.label, "state": "failed", "error": str(error)})
-            _say(f"error: {error}")
+            shared.say(f"error: {error}")
         if not as_json:
             print(f"{spec.label}: {rows[-1]['state']}")
     if as_json:
         shared.print_json({"environments": rows})
     failed = any(row["error"] for row in rows)
     raise typer.Exit(Exit.BAD_INPUT if broken else Exit.COULD_NOT_RUN if failed else 0)
-
-
-def _say(message: str) -> None:
-    print(message, file=sys.stderr)
 
 
 @command.command()
@@ -65,7 +60,7 @@ def build(
     """Build environments now, so that later runs need no network."""
 
     def act(spec: Spec) -> str:
-        store.ensure(spec, _say)
+        store.ensure(spec, shared.say)
         return "built"
 
     _for_each(*_specs(ids, folders), as_json, act)

@@ -11,14 +11,19 @@ from rich.text import Text
 
 from shardcase import paths
 from shardcase.cli import _shared as shared
+from shardcase.cluster.array import JobArray, flags
+from shardcase.cluster.explorations import explore_as_jobs
 from shardcase.environments.overrides import all_pinned, applicable, with_requirements
 from shardcase.environments.spec import name_of
 from shardcase.errors import BadInput, Exit
 from shardcase.explore import conversion, loading
 from shardcase.explore.findings import Ledger
-from shardcase.explore.records import Exploration, now
+from shardcase.explore.records import EXPLORATION, Exploration, Explored
 from shardcase.explore.search import Limits, Search
 from shardcase.explore.terminal import print_explored, summary
+from shardcase.results.claims import unique_name
+from shardcase.results.folder import DEFAULT_ROOT
+from shardcase.results.schema import now
 from shardcase.stage import Settings
 
 _SAVE_SECONDS = 2
@@ -26,6 +31,7 @@ _LINE_SECONDS = 15
 
 
 def command(
+    context: typer.Context,
     names: Annotated[
         list[str] | None,
         typer.Argument(
@@ -37,10 +43,7 @@ def command(
     budget: Annotated[
         float | None, typer.Option(metavar="SECONDS", help="The most time for each property.")
     ] = None,
-    given: Annotated[
-        list[str] | None,
-        typer.Option("--with", metavar="REQ", help="Another release, a checkout or a git URL."),
-    ] = None,
+    given: shared.With = None,
     replay: Annotated[
         str | None, typer.Option(metavar="JSON", help="Run only this configuration.")
     ] = None,
@@ -58,6 +61,8 @@ def command(
     python: Annotated[
         str | None, typer.Option(metavar="PATH", help="Use this interpreter, and build nothing.")
     ] = None,
+    slurm: shared.Slurm = False,
+    slurm_options: shared.SlurmOptions = None,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Save the JSON as DIR/explore.json.")
     ] = None,
@@ -71,7 +76,10 @@ def command(
         properties = _changed(properties, given, named=bool(names))
     if ignore_known:
         properties = [replace(p, file=p.file.model_copy(update={"known": {}})) for p in properties]
-    settings = Settings.checked(device, launcher, python)
+    array = JobArray(slurm_options) if slurm or slurm_options else None
+    if array and replay is not None:
+        raise BadInput("--replay runs one configuration, here. Drop --slurm.")
+    settings = Settings() if array else Settings.checked(device, launcher, python)
     options = [word for requirement in given or () for word in ("--with", requirement)]
     options += ["--python", python] if python else []
     options += ["--device", device] if device != "auto" else []
@@ -80,9 +88,24 @@ def command(
     set_hypothesis_home_dir(paths.cache() / "hypothesis")  # or it litters the current folder
 
     exploration = Exploration()
+    out = out or (DEFAULT_ROOT / unique_name() if array else None)
+    out = shared.own_folder(context, out, EXPLORATION)
     watcher = _Watcher(exploration, out)
+
+    def keep(record: Explored) -> None:
+        exploration.properties.append(record)
+        exploration.properties.sort(key=lambda each: [p.id for p in properties].index(each.id))
+        watcher.save()
+        if not as_json:
+            print_explored(shared.console(), record)
+
     try:
-        for prop in properties:
+        if array and out:
+            options += flags(examples=examples, seed=seed, budget=budget, database=database)
+            options += ["--ignore-known"] * ignore_known
+            empty = {prop.folder: Ledger(prop, seed).record for prop in properties}
+            explore_as_jobs(array, empty, options, out, watcher.say, keep)
+        for prop in [] if array else properties:
             ledger = Ledger(prop, seed, options)
             exploration.properties.append(ledger.record)
             with (
@@ -105,7 +128,7 @@ def command(
         code = exploration.exit_code()
     except KeyboardInterrupt:
         code = Exit.INTERRUPTED
-        if exploration.properties and not as_json:
+        if exploration.properties and not (as_json or array):
             print_explored(shared.console(), exploration.properties[-1])
     finally:
         watcher.save()

@@ -1,10 +1,8 @@
 """A finding, written out as a case folder with the nearest healthy configuration as its control."""
 
 import contextlib
-import json
 import re
 import shutil
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from random import Random
@@ -21,9 +19,11 @@ from shardcase.errors import BadInput
 from shardcase.explore.loading import Property
 from shardcase.explore.schema import Configuration
 from shardcase.explore.search import Search
-from shardcase.explore.trial import Trial, is_comparison, place_of
+from shardcase.explore.trial import Trial, place_of
 from shardcase.launch.outcome import Failure
 from shardcase.redaction import redacted
+from shardcase.toml import inline, table
+from shardcase.verdicts import is_comparison
 
 _SAMPLES = 200
 _CONTROLS_TRIED = 40
@@ -83,15 +83,15 @@ def write_case(folder: Path, prop: Property, search: Search, config: Configurati
         "cpu_variables": spec.cpu_variables,
     }
     changes = ", ".join(
-        f"{key} = {_toml(getattr(control, key))}" for key in _changed(trigger.config, control)
+        f"{key} = {inline(getattr(control, key))}" for key in _changed(trigger.config, control)
     )
     tables = [
-        _table("", head),
-        _table("[environments.current]", environment),
-        *(_table(f'[shims."{name}"]', shim.model_dump()) for name, shim in prop.file.shims.items()),
-        _table("[variants.found]", _variant(prop, "trigger", "What the search found.", trigger)),
-        _table("[[variants.found.signatures]]", {"fidelity": "exact", **signature}),
-        _table(
+        table("", head),
+        table("[environments.current]", environment),
+        *(table(f'[shims."{name}"]', shim.model_dump()) for name, shim in prop.file.shims.items()),
+        table("[variants.found]", _variant(prop, "trigger", "What the search found.", trigger)),
+        table("[[variants.found.signatures]]", {"fidelity": "exact", **signature}),
+        table(
             "[variants.nearest]",
             _variant(prop, "control", f"The same with {changes}.", search.play(control)),
         ),
@@ -178,19 +178,3 @@ def _variant(prop: Property, role: str, about: str, trial: Trial) -> dict[str, o
     phases = [phase.model_dump(exclude_unset=True) for phase in played]
     params = trial.config.model_dump(mode="json")
     return {"role": role, "about": about, "phases": phases, "params": params}
-
-
-def _table(header: str, values: Mapping[str, object]) -> str:
-    lines = [header, *(f"{key} = {_toml(value)}" for key, value in values.items() if value)]
-    return "\n".join(lines).lstrip() + "\n"
-
-
-def _toml(value: object) -> str:
-    """JSON's strings, numbers and booleans are TOML's too."""
-    if isinstance(value, dict):
-        keys = [key if re.fullmatch(r"[\w-]+", key, re.ASCII) else _toml(key) for key in value]
-        pairs = [f"{key} = {_toml(item)}" for key, item in zip(keys, value.values(), strict=True)]
-        return f"{{ {', '.join(pairs)} }}"
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(map(_toml, value))}]"
-    return json.dumps(value, ensure_ascii=False)

@@ -7,8 +7,9 @@ from shardcase.environments.spec import digest
 from shardcase.explore.loading import Property, built_in
 from shardcase.explore.records import Explored, Finding, Tried
 from shardcase.explore.schema import Configuration
-from shardcase.explore.trial import Trial, is_comparison, place_of
+from shardcase.explore.trial import Trial, place_of
 from shardcase.results.schema import ErrorRecord
+from shardcase.verdicts import is_comparison
 
 
 class Ledger:

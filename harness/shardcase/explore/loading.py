@@ -13,8 +13,9 @@ from packaging.version import Version
 from pydantic import ValidationError
 
 from shardcase import paths
+from shardcase.cases.loading import specs_of
 from shardcase.cases.schema import Phase
-from shardcase.environments.spec import PYTHON, TORCH, Spec, merged
+from shardcase.environments.spec import Spec
 from shardcase.errors import BadInput, unknown
 from shardcase.explore.schema import Configuration, Labels, PropertyFile
 from shardcase.launch.options import Device
@@ -112,17 +113,7 @@ def load_property(folder: Path) -> Property:
     for name in ("space.py", "scenario.py"):
         if not (folder / name).is_file():
             raise BadInput(f"{path}: there is no {name} beside it.")
-    ((name, table),) = file.environments.items()
-    spec = Spec(
-        label=f"{folder.name}/{name}",
-        python=table.python or PYTHON,
-        requirements=merged([TORCH], table.requirements),
-        overrides=merged(table.overrides),
-        lock=folder / "locks" / f"{name}.txt",
-        preload=tuple(table.preload or ()),
-        variables=table.variables,
-        cpu_variables=table.cpu_variables,
-    )
+    (spec,) = specs_of(folder, file.environments).values()
     return Property(folder, file, spec)
 
 

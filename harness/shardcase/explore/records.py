@@ -1,9 +1,7 @@
 """The explore.json format, version 1. Readers ignore keys that they do not know."""
 
 import json
-import os
-import platform
-from datetime import datetime, timezone
+from datetime import datetime
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal
@@ -15,7 +13,7 @@ from shardcase.explore.trial import Outcome
 from shardcase.files import write_atomically
 from shardcase.launch.options import Device, Launcher
 from shardcase.results.folder import public
-from shardcase.results.schema import ErrorRecord, Host, Record
+from shardcase.results.schema import ErrorRecord, Host, Record, now
 
 EXPLORATION = "explore.json"
 
@@ -70,21 +68,13 @@ class Explored(Record):
         return [finding for finding in self.findings if not finding.known]
 
 
-def now() -> datetime:
-    return datetime.now(timezone.utc).replace(microsecond=0)
-
-
-def _host() -> Host:
-    return Host(system=platform.system(), machine=platform.machine(), cores=os.cpu_count() or 1)
-
-
 class Exploration(Record):
     schema_version: Literal[1] = 1
     shardcase: str = Field(default_factory=lambda: version("shardcase"))
     started: datetime = Field(default_factory=now)
     finished: datetime | None = None
     """Missing while the search goes on, and if it was interrupted."""
-    host: Host = Field(default_factory=_host)
+    host: Host = Field(default_factory=Host.this)
     properties: list[Explored] = Field(default_factory=list)
 
     def exit_code(self) -> Exit:

@@ -5,24 +5,16 @@ import re
 from collections.abc import Mapping
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, model_validator
+from pydantic import Field, JsonValue, model_validator
 
-from shardcase.cases.schema import Environment, Name, Pattern, Place, Prose, Shim
+from shardcase.cases.schema import Environment, Name, OneOrMore, Pattern, Place, Prose, Shim, Table
 from shardcase.launch.outcome import Failure
 
 Fault = Literal["wrong", "crash", "hang", "unclear", "unproven", "mispredicted"]
 Labels = Mapping[str, str]
 
-_OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 
-
-class _Table(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, strict=True, use_attribute_docstrings=True
-    )
-
-
-class Configuration(_Table):
+class Configuration(Table):
     """One point of a property's space. Its fields are the scenario's keyword arguments.
 
     Defaults are the simplest values, and no field is None, which TOML cannot hold.
@@ -35,10 +27,10 @@ class Configuration(_Table):
         return json.dumps(changed, separators=(",", ":"))
 
 
-class Symptoms(_Table):
+class Symptoms(Table):
     """What a failure looks like. A key that is left out allows anything."""
 
-    type: Annotated[list[str], _OneOrMore] = []
+    type: Annotated[list[str], OneOrMore] = []
     message: Pattern | None = None
     frame: Place | None = None
 
@@ -57,9 +49,9 @@ class Reported(Symptoms):
 
 
 class Known(Symptoms):
-    type: Annotated[list[str], _OneOrMore] = Field(min_length=1)
+    type: Annotated[list[str], OneOrMore] = Field(min_length=1)
     cause: Prose
-    when: dict[str, Annotated[list[str], _OneOrMore]] = Field(min_length=1)
+    when: dict[str, Annotated[list[str], OneOrMore]] = Field(min_length=1)
     """The coverage labels under which it appears. The same failure elsewhere is a new finding."""
     minimal: dict[str, JsonValue]
 
@@ -68,7 +60,7 @@ class Known(Symptoms):
         return inside and self.fit(failure)
 
 
-class PropertyFile(_Table):
+class PropertyFile(Table):
     schema_version: Literal[1]
     title: Prose
     library: str = Field(min_length=1)

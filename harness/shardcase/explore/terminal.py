@@ -19,13 +19,10 @@ def summary(record: Explored) -> str:
 
 def details(finding: Finding) -> list[tuple[str, str | None]]:
     error = finding.error
-    # The frames of a failed comparison are ours, and say nothing about the fault.
-    frames = [frame for frame in error.frames if not frame.file.endswith("fixtures/reference.py")]
-    rank = "" if error.rank is None else f"rank {error.rank}, "
     return [
         ("cause", finding.cause),
         ("error", redacted(excerpt(error))),
-        ("at", f"{rank}{frames[-1]}" if frames else None),
+        ("at", error.place()),
     ]
 
 

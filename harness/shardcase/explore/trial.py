@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Literal
 
 from packaging.version import Version
@@ -13,8 +12,7 @@ from shardcase.explore.loading import Property
 from shardcase.explore.schema import Configuration, Fault, Labels
 from shardcase.launch.outcome import Failure, Frame
 from shardcase.stage import Played, Stage
-from shardcase.verdicts import headline, judge
-from shardcase.worker.places import FIXTURES, PACKAGE
+from shardcase.verdicts import headline, is_comparison, judge, upstream_end
 
 Outcome = Literal["passed", "refused", "skipped"] | Fault
 
@@ -41,7 +39,7 @@ def attempt(stage: Stage, prop: Property, config: Configuration) -> Trial:
         phase.model_copy(update={"params": params | phase.params})
         for phase in prop.space.phases(config)
     ]
-    gpus = len(stage.interpreter.gpus_for(stage.settings.device))
+    gpus = len(stage.gpus)
     if not prop.file.shares_gpus and 0 < gpus < max(phase.world_size for phase in phases):
         return Trial(config, labels, "skipped")
     shims = prop.shims_on(stage.device)
@@ -77,11 +75,6 @@ def _outcome(prop: Property, config: Configuration, failure: Failure | None) -> 
     return "refused" if clear else "unclear"
 
 
-def is_comparison(failure: Failure) -> bool:
-    compared = bool(failure.frames) and Path(failure.frames[-1].path) == FIXTURES / "reference.py"
-    return compared and failure.type in ("Mismatch", "NanMismatch", "AssertionError")
-
-
 def _came_early(prop: Property, failure: Failure) -> bool:
     """Whether the library itself raised it, while it was being set up."""
     early = any(f.is_at(f"scenario.py:{name}") for f in failure.frames for name in prop.file.set_up)
@@ -90,10 +83,7 @@ def _came_early(prop: Property, failure: Failure) -> bool:
 
 def place_of(prop: Property, failure: Failure) -> Frame | None:
     """The library's innermost frame, or torch's if it has none. None if the error is our own."""
-    upstream: list[Frame] = []
-    for frame in failure.frames:
-        own = any(Path(frame.path).is_relative_to(f) for f in (prop.folder, FIXTURES, PACKAGE))
-        upstream = [] if own else [*upstream, frame]
+    upstream = upstream_end(failure.frames, [prop.folder])
     packages = [frame for frame in upstream if "-packages/" in frame.path] or upstream
     above_torch = [frame for frame in packages if not frame.file.startswith("torch/")]
     return (above_torch or packages)[-1] if packages else None

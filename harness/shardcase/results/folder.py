@@ -1,39 +1,26 @@
 """A run folder: results.json and junit.xml, whole after every result, and the ranks' logs."""
 
 import json
-import os
-import platform
-import secrets
 import threading
 from collections.abc import Sequence
-from datetime import datetime, timezone
+from contextlib import ExitStack
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from shardcase.cases.loading import Case
-from shardcase.errors import BadInput
 from shardcase.files import write_atomically
 from shardcase.paths import built_in_cases
 from shardcase.redaction import redacted
+from shardcase.results.claims import claimed, unique_name
 from shardcase.results.junit import junit
-from shardcase.results.schema import CaseRecord, Host, Run
+from shardcase.results.schema import CaseRecord, Host, Run, now
 from shardcase.runner import Finished
 
 DEFAULT_ROOT = Path("results", "runs")
 RESULTS = "results.json"
 _JUNIT = "junit.xml"
 _LOGS = "rank-logs"
-
-
-def _now() -> datetime:
-    return datetime.now(timezone.utc).replace(microsecond=0)
-
-
-def _unique(moment: datetime) -> str:
-    return f"{moment:%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
 
 
 def public(value: Any) -> Any:
@@ -49,19 +36,17 @@ class RunFolder:
     """Collects one run. It never overwrites another run, finished or under way."""
 
     def __init__(self, out: Path | None, cases: Sequence[Case]) -> None:
-        host = Host(system=platform.system(), machine=platform.machine(), cores=os.cpu_count() or 1)
-        self.run = Run(shardcase=version("shardcase"), started=_now(), host=host)
+        self.run = Run(shardcase=version("shardcase"), started=now(), host=Host.this())
         for case in cases:
             record = CaseRecord.model_validate(case.file, from_attributes=True)
             record.private = case.folder.parent != built_in_cases()
             self.run.cases[case.id] = record
         self._order = [f"{case.id}/{variant}" for case in cases for variant in case.file.variants]
         self._writing = threading.Lock()
-        self.path = out or DEFAULT_ROOT / _unique(self.run.started)
-        if self.path.exists() and not self.path.is_dir():
-            raise BadInput(f"--out: {self.path} is a file. Name a folder.")
-        self._lock = self._claim()
-        self._set_earlier_run_aside()
+        self._claim = ExitStack()
+        self.path = self._claim.enter_context(
+            claimed(out or DEFAULT_ROOT / unique_name(), [RESULTS, _JUNIT, _LOGS])
+        )
         self._save()
 
     def __enter__(self) -> "RunFolder":
@@ -71,10 +56,10 @@ class RunFolder:
         try:
             with self._writing:
                 if kind is None:
-                    self.run.finished = _now()
+                    self.run.finished = now()
                     self._save()
         finally:
-            self._lock.release()
+            self._claim.close()
 
     def add(self, finished: Finished) -> None:
         result = finished.result
@@ -97,23 +82,3 @@ class RunFolder:
         document = self.document()
         write_atomically(self.path / RESULTS, json.dumps(document, indent=1) + "\n")
         write_atomically(self.path / _JUNIT, junit(Run.model_validate(document)))
-
-    def _claim(self) -> FileLock:
-        while True:
-            self.path.mkdir(parents=True, exist_ok=True)
-            lock = FileLock(self.path / ".lock", thread_local=False)
-            try:
-                lock.acquire(blocking=False)
-            except Timeout:
-                self.path /= _unique(self.run.started)
-            else:
-                return lock
-
-    def _set_earlier_run_aside(self) -> None:
-        earlier = [path for name in (RESULTS, _JUNIT, _LOGS) if (path := self.path / name).exists()]
-        if earlier:
-            written = datetime.fromtimestamp(earlier[0].stat().st_mtime, timezone.utc)
-            aside = self.path / "earlier" / _unique(written)
-            aside.mkdir(parents=True)
-            for path in earlier:
-                path.rename(aside / path.name)

@@ -1,6 +1,8 @@
 """The results format, version 1. Readers ignore keys that they do not know."""
 
-from datetime import datetime
+import os
+import platform
+from datetime import datetime, timezone
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
@@ -14,6 +16,10 @@ from shardcase.launch.outcome import Failure
 Verdict = Literal[
     "reproduced", "passed", "different-failure", "hung", "flaky", "environment-error", "skipped"
 ]
+
+
+def now() -> datetime:
+    return datetime.now(timezone.utc).replace(microsecond=0)
 
 
 class Record(BaseModel):
@@ -37,6 +43,12 @@ class ErrorRecord(Record):
     rank: int | None
     frames: list[FrameRecord]
     """Outermost first."""
+
+    def place(self) -> str | None:
+        """The rank and the innermost frame, passing over those of our own comparison."""
+        frames = [f for f in self.frames if not f.file.endswith("fixtures/reference.py")]
+        rank = "" if self.rank is None else f"rank {self.rank}, "
+        return f"{rank}{frames[-1]}" if frames else None
 
     @classmethod
     def of(cls, failure: Failure) -> "ErrorRecord":
@@ -135,6 +147,10 @@ class Host(Record):
     system: str
     machine: str
     cores: int
+
+    @classmethod
+    def this(cls) -> "Host":
+        return cls(system=platform.system(), machine=platform.machine(), cores=os.cpu_count() or 1)
 
 
 class Run(Record):

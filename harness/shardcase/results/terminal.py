@@ -60,12 +60,9 @@ def details(case: Case, result: Result) -> list[tuple[str, str | None]]:
         signature = case.file.variants[result.variant].signature_on(result.device or "cpu")
         place = signature.frame if signature else None
         named = [f for f in error.frames if place in (f.file, f"{f.file}:{f.function}")]
-        # The frames of a failed comparison are ours, and say nothing about the fault.
-        frames = named or [f for f in error.frames if not f.file.endswith("fixtures/reference.py")]
-        rank = "" if error.rank is None else f"rank {error.rank}, "
         rows += [
             ("error", excerpt(error, signature.message if signature else ())),
-            ("at", f"{rank}{frames[-1]}" if frames else None),
+            ("at", error.model_copy(update={"frames": named or error.frames}).place()),
         ]
     return [(label, text and redacted(text)) for label, text in rows]
 
