@@ -184,14 +184,16 @@ def test_a_library_that_cannot_be_imported_is_the_environments_fault(result_of):
     assert "absent_library" in result.reason
 
 
-def test_ranks_run_offline_and_cannot_see_an_outer_launcher(write_case, monkeypatch):
+def test_ranks_run_offline_apart_from_an_outer_launcher_and_hub_cache(write_case, monkeypatch):
     monkeypatch.setenv("SLURM_PROCID", "3")
+    monkeypatch.setenv("HF_HOME", "/the/users/own")
     body = """
         import os
         from shardcase_fixtures.reference import assert_matches
         def run(ctx, width):
             seen = [os.environ.get(name) for name in ("HF_HUB_OFFLINE", "SLURM_PROCID")]
             assert_matches(seen, ["1", None])
+            assert os.environ["HF_HOME"].startswith(str(ctx.workdir.parent))
     """
     with Runner(Settings.checked("cpu", python=sys.executable)) as runner:
         assert runner.run(load_case(write_case(code=body)), "same").result.verdict == "passed"

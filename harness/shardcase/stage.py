@@ -11,7 +11,7 @@ from shardcase.environments import store
 from shardcase.environments.installer import Progress, silent
 from shardcase.environments.interpreter import Interpreter, probe, probe_given, require_driver
 from shardcase.environments.spec import Spec
-from shardcase.environments.variables import base_variables
+from shardcase.environments.variables import SCRATCH, base_variables
 from shardcase.launch.group import Group
 from shardcase.launch.options import Device, DeviceChoice, Launcher
 from shardcase.launch.outcome import Outcome
@@ -63,7 +63,8 @@ class Stage:
         self.device: Device = "cuda" if gpus else "cpu"
         # Libraries that compile at run time look for tools, such as ninja, on PATH.
         path = os.pathsep.join([str(self.interpreter.path.parent), variables.get("PATH", "")])
-        self._variables = {**variables, "PATH": path, **spec.variables_on(self.device)}
+        self._own_variables = spec.variables_on(self.device)
+        self._variables = {**variables, "PATH": path, **self._own_variables}
         self._session: Session | None = None
 
     def __enter__(self) -> "Stage":
@@ -118,6 +119,6 @@ class Stage:
                 launcher=self.settings.launcher,
                 preload=self.spec.preload,
                 on_cuda=self.device == "cuda",
-                private=True,
+                scratch=[name for name in SCRATCH if name not in self._own_variables],
             )
         return self._session

@@ -16,6 +16,16 @@ _OFFLINE = {
     # glibc then sends no DNS query, which also stops a hub client that has no offline switch.
     "RES_OPTIONS": "attempts:0",
 }
+# Old releases migrate a hub cache as they are imported, and datasets adds to it at every run.
+SCRATCH = (
+    "TMPDIR",
+    "HF_HOME",
+    "HF_HUB_CACHE",
+    "HUGGINGFACE_HUB_CACHE",
+    "HF_DATASETS_CACHE",
+    "MODELSCOPE_CACHE",
+)
+"""Each is pointed at a folder that goes when the ranks' server does."""
 # What an outer launcher or scheduler says about *its* ranks would mislead libraries about ours.
 _OUTER = re.compile(
     r"(SLURM|OMPI|PMI|PMIX|MV2|TORCHELASTIC|PET)_.*|(LOCAL_)?(RANK|WORLD_SIZE)|MASTER_(ADDR|PORT)"
