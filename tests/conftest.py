@@ -51,7 +51,7 @@ class Cli:
     def __call__(self, *arguments, env=None):
         with self.start(*arguments, env=env) as process:
             out, err = process.communicate()
-        assert "Traceback" not in err or "could not be started" in err, err
+        assert "Traceback" not in err, err
         done = subprocess.CompletedProcess(arguments, process.returncode, out, err)
         done.json = json.loads(out) if "--json" in arguments and out else None
         return done

@@ -181,7 +181,7 @@ def test_a_full_disk_is_the_environments_fault(result_of):
 def test_a_library_that_cannot_be_imported_is_the_environments_fault(result_of):
     result = result_of(toml=[('python = "3.11"', 'python = "3.11"\npreload = ["absent_library"]')])
     assert result.verdict == "environment-error"
-    assert "absent_library" in result.reason
+    assert result.reason.endswith("started: ModuleNotFoundError: No module named 'absent_library'")
 
 
 def test_ranks_run_offline_apart_from_an_outer_launcher_and_hub_cache(write_case, monkeypatch):

@@ -96,10 +96,13 @@ def _state(engine: Any, c: SimpleNamespace, resumed: bool) -> dict[str, Any]:
         names = after if resumed else before
         for key in _MOMENTS:
             state[key] = {n: _adam(engine).state[held[names.index(n)]][key] for n in trained}
-    counts = {int(each["step"]) for each in _adam(engine).state.values()}
+    count = torch.tensor(max(int(each["step"]) for each in _adam(engine).state.values()))
+    if c.change != "none":  # a rank that holds only new parameters rightly counts from zero
+        count = count.to(engine.device)
+        torch.distributed.all_reduce(count, torch.distributed.ReduceOp.MAX)
     rates = [group["lr"] for group in _adam(engine).param_groups]
     # Causes before their effects, so that a finding is named after the cause.
-    return {"learning rates": rates, "step": [engine.global_steps, max(counts)], **state}
+    return {"learning rates": rates, "step": [engine.global_steps, int(count)], **state}
 
 
 def train(ctx: Context, **config: Any) -> None:

@@ -81,8 +81,11 @@ class _Server:
             self.start(request)
         except (EOFError, ConnectionError):
             raise
-        except Exception:
-            self.channel.send(event="unable", group=request["group"], why=traceback.format_exc())
+        except Exception as error:
+            last = traceback.extract_tb(error.__traceback__)[-1]
+            place = "" if last.filename.startswith("<") else f" (at {last.filename}:{last.lineno})"
+            why = f"{type(error).__name__}: {error}{place}"
+            self.channel.send(event="unable", group=request["group"], why=why)
 
     def end_everything(self) -> None:
         pids = {*self.running, *self.ending, *system.children()}
