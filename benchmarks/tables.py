@@ -35,6 +35,7 @@ def tables(document):
     yield from ["", row("Ratio", header), rule]
     yield ratio("mp.spawn", "shardcase")
     yield ratio("MultiProcContinuousTest", "shardcase reused")
+    yield ratio("shardcase, no body", "bare fork")
     yield ratio("shardcase", "bare fork")
     if len(memory) == 2:
         fork, spawn = memory["fork"], memory["spawn"]

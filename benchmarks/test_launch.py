@@ -23,6 +23,7 @@ ROUNDS = {
     "MultiProcContinuousTest": 300,
     "bare reused": 300,
     "bare fork": 30,
+    "shardcase, no body": 30,
 }
 
 
@@ -30,7 +31,8 @@ ROUNDS = {
 def launcher(name, world_size, scratch):
     if name.startswith("shardcase"):
         with Ranks(reuse="reused" in name, device="cpu") as ranks:
-            yield lambda: ranks.run(workload.on_ranks, world_size)
+            function = workload.nothing if "no body" in name else workload.on_ranks
+            yield lambda: ranks.run(function, world_size)
         return
     with subprocess.Popen(
         [sys.executable, Path(__file__).with_name("peers.py"), name, str(world_size)],
@@ -51,7 +53,11 @@ def launcher(name, world_size, scratch):
 @pytest.mark.parametrize(
     ("name", "world_size"),
     [(name, size) for size in SIZES for name in ROUNDS]
-    + [(name, size) for size in (32, 64) for name in ("shardcase", "bare fork")],
+    + [
+        (name, size)
+        for size in (32, 64)
+        for name in ("shardcase", "bare fork", "shardcase, no body")
+    ],
 )
 def test_launch(benchmark, tmp_path, name, world_size):
     rounds = ROUNDS[name] if world_size in SIZES else 7

@@ -20,6 +20,10 @@ def on_ranks(ctx):
     body(ctx.rank, ctx.world_size)
 
 
+def nothing(ctx):
+    pass
+
+
 def join(rank, world_size, file):
     store = dist.FileStore(file, world_size)
     dist.init_process_group("gloo", store=store, rank=rank, world_size=world_size)
