@@ -1,11 +1,13 @@
 """Tiny checkpoints in each library's layout, written with torch."""
 
 import json
+import warnings
 from argparse import Namespace
 from collections import OrderedDict
 from math import prod
 
 import torch
+import torch.distributed.checkpoint as dcp
 
 
 def save(state, path, **options):
@@ -90,10 +92,28 @@ def with_header(path, header, data=b""):
     return path
 
 
-def sharded(root):
-    places = {f"w{n}": f"model-0000{n}-of-00003.safetensors" for n in (1, 2, 3)}
+def pickled(path, shapes):
+    save({name: torch.zeros(shape).bfloat16() for name, shape in shapes.items()}, path)
+    return path
+
+
+def sharded(root, stem="model", suffix="safetensors", write=safetensors):
+    places = {f"w{n}": f"{stem}-0000{n}-of-00003.{suffix}" for n in (1, 2, 3)}
     for name, file in places.items():
-        safetensors(root / file, {name: [4, 4]})
-    (root / "model.safetensors.index.json").write_text(json.dumps({"weight_map": places}))
+        write(root / file, {name: [4, 4]})
+    (root / f"{stem}.{suffix}.index.json").write_text(json.dumps({"weight_map": places}))
     (root / "config.json").write_text('{"transformers_version": "4.45.2"}')
+    return root
+
+
+def sharded_bin(root):
+    save({"lr": 0.1}, root / "training_args.bin")
+    return sharded(root, "pytorch_model", "bin", pickled)
+
+
+def distributed(root):
+    state = {"model": layer(1), "step": 7}
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "torch.distributed is disabled")
+        dcp.save(state, storage_writer=dcp.FileSystemWriter(root, thread_count=2))
     return root

@@ -15,6 +15,8 @@ WRITERS = {
     "zero 2": files.zero,
     "zero 3": lambda root: files.zero(root, stage=3),
     "safetensors": files.sharded,
+    "bin": files.sharded_bin,
+    "distributed": files.distributed,
 }
 
 
@@ -47,21 +49,59 @@ def test_zero_with_uneven_partitions_is_healthy(tmp_path, stage, ranks):
     assert (found.dtype, found.writer, found.problems) == ("bfloat16", "deepspeed 0.15.3", [])
 
 
-def test_safetensors(tmp_path):
-    found = inspect(files.sharded(tmp_path))
-    assert (found.format, found.dtype, found.problems) == ("safetensors", "bfloat16", [])
+@pytest.mark.parametrize(("writer", "named"), [("safetensors", "safetensors"), ("bin", "pytorch")])
+def test_a_sharded_model(tmp_path, writer, named):
+    found = inspect(WRITERS[writer](tmp_path))
+    assert (found.format, found.dtype, found.problems) == (named, "bfloat16", [])
     assert found.writer == "transformers 4.45.2"
 
 
-def test_an_adapter_is_checked_against_its_configuration(tmp_path):
+def test_safetensors_are_preferred_as_the_loaders_prefer_them(tmp_path):
+    files.pickled(files.sharded(tmp_path) / "pytorch_model.bin", {"w": [0]})
+    found = inspect(tmp_path)
+    assert (found.format, found.problems) == ("safetensors", [])
+
+
+@pytest.mark.parametrize("use_collectives", [True, False])
+def test_what_fsdp2_saves_on_real_ranks(ranks, tmp_path, use_collectives):
+    def save(ctx):
+        import torch.distributed.checkpoint as dcp
+        from torch.distributed.checkpoint.state_dict import get_state_dict
+        from torch.distributed.device_mesh import init_device_mesh
+        from torch.distributed.fsdp import fully_shard
+
+        model = fully_shard(torch.nn.Linear(5, 7), mesh=init_device_mesh("cpu", (3,)))
+        weights, moments = get_state_dict(model, torch.optim.Adam(model.parameters()))
+        state = {"model": {n: t.bfloat16() for n, t in weights.items()}, "optimizer": moments}
+        dcp.save(state, checkpoint_id=tmp_path, use_collectives=use_collectives)
+
+    ranks.run(save, world_size=3)
+    found = inspect(tmp_path)
+    assert (found.format, found.world_size, found.dtype) == ("torch-distributed", 3, "bfloat16")
+    assert found.problems == []
+
+
+def test_a_distributed_checkpoint_without_its_index_is_unfinished(tmp_path):
+    (files.distributed(tmp_path) / ".metadata").unlink()
+    assert "There is no .metadata" in problems(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("file", "write", "named"),
+    [
+        ("adapter_model.safetensors", files.safetensors, "safetensors-adapter"),
+        ("adapter_model.bin", files.pickled, "pytorch-adapter"),
+    ],
+)
+def test_an_adapter_is_checked_against_its_configuration(tmp_path, file, write, named):
     shapes = {"q.lora_A.weight": [4, 16], "q.lora_B.weight": [16, 4]}
-    files.safetensors(tmp_path / "adapter_model.safetensors", shapes)
+    write(tmp_path / file, shapes)
     assert "adapter_config.json is missing" in problems(tmp_path)
     (tmp_path / "adapter_config.json").write_text('{"r": 8}')
     assert "says r=8, but the tensors have rank 4" in problems(tmp_path)
     (tmp_path / "adapter_config.json").write_text('{"r": 4}')
     found = inspect(tmp_path)
-    assert (found.format, found.trainable_elements) == ("safetensors-adapter", 128)
+    assert (found.format, found.trainable_elements) == (named, 128)
     assert found.problems == []
 
 
@@ -69,7 +109,10 @@ def test_an_adapter_is_checked_against_its_configuration(tmp_path):
 @pytest.mark.parametrize("damage", ["lost", "cut", "emptied", "pointer", "broken link"])
 def test_damage_to_any_one_shard_is_named(tmp_path, writer, damage):
     step = WRITERS[writer](tmp_path)
-    for shard in [*step.rglob("*.pt"), *step.glob("*.safetensors")]:
+    patterns = ("*.pt", "*.safetensors", "pytorch_model*.bin", "*.distcp")
+    shards = [shard for pattern in patterns for shard in step.rglob(pattern)]
+    assert len(shards) > 1
+    for shard in shards:
         whole = shard.read_bytes()
         shard.unlink()
         if damage == "broken link":
@@ -108,9 +151,13 @@ def test_a_save_on_fewer_ranks_over_an_older_one_is_noticed(tmp_path):
     assert "Left by a save on more ranks" in problems(tmp_path)
 
 
-def test_placeholders_beside_a_healthy_zero_step_are_reported(tmp_path):
+@pytest.mark.parametrize(
+    ("file", "write"),
+    [("model.safetensors", files.safetensors), ("pytorch_model.bin", files.pickled)],
+)
+def test_placeholders_beside_a_healthy_zero_step_are_reported(tmp_path, file, write):
     files.zero(tmp_path, stage=3)
-    files.safetensors(tmp_path / "model.safetensors", {"fc.weight": [0], "norm.weight": [4]})
+    write(tmp_path / file, {"fc.weight": [0], "norm.weight": [4]})
     (problem,) = inspect(tmp_path).problems
     assert "1 of 2 tensors are [0] placeholders" in problem
 

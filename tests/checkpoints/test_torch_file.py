@@ -139,12 +139,14 @@ def edited(raw, changes):
     return raw
 
 
-@pytest.mark.parametrize("layer", ["file", "pickle", "safetensors"])
+@pytest.mark.parametrize("layer", ["file", "pickle", "safetensors", "distributed"])
 def test_fuzzed_bytes(tmp_path, layer):
     if layer == "safetensors":
         path = files.safetensors(
             tmp_path / "adapter_model.safetensors", {"q.lora_A.weight": [1, 2]}
         )
+    elif layer == "distributed":
+        path = files.distributed(tmp_path) / ".metadata"
     else:
         path = next(files.zero(tmp_path, ranks=1).glob("*optim*"))
     whole, entries = path.read_bytes(), {}

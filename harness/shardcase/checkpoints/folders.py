@@ -75,9 +75,9 @@ def _newest_step(root: Path) -> Checkpoint | None:
 
 
 def _no_checkpoint(path: Path) -> BadInput:
-    patterns = ("*/latest*", "*/*.safetensors", "*/*mp_rank_*")
+    patterns = ("*/latest*", "*/*.safetensors", "*/*_model*.bin", "*/*mp_rank_*", "*/*.distcp")
     below = sorted({str(file.parent) for pattern in patterns for file in path.glob(pattern)})
     return BadInput(
-        f"{path} holds no mp_rank_* shards, ZeRO states or safetensors files."
+        f"{path} holds no mp_rank_* shards, ZeRO states, or .safetensors, .bin or .distcp weights."
         + (f" Give one of its sub-folders: {some(below)}." if below else "")
     )

@@ -42,6 +42,12 @@ def head(path: Path, size: int) -> bytes:
     return start
 
 
+def require_size(path: Path, needed: int) -> None:
+    if (size := path.stat().st_size) != needed:
+        fault = "is truncated" if size < needed else "is longer than its metadata says"
+        raise Damaged(f"{fault} ({size:,} bytes, not {needed:,})")
+
+
 def parse_json(raw: bytes, path: Path) -> dict[str, Any]:
     if len(raw) > MAX_BYTES:
         raise too_large(path)

@@ -26,6 +26,8 @@ class Call:
     function: str
     arguments: tuple[Any, ...]
     fields: dict[Any, Any] = field(default_factory=dict)
+    state: object = None
+    """What `__setstate__` would be given, where that is no dict of fields."""
 
 
 PERSISTENT = "persistent_load"
@@ -86,8 +88,8 @@ class _Machine:
                     stack[-1].extend(items)
             case "BUILD":
                 state = stack.pop()
-                if isinstance(stack[-1], Call) and isinstance(state, dict):
-                    stack[-1].fields = state
+                if isinstance(stack[-1], Call):
+                    setattr(stack[-1], "fields" if isinstance(state, dict) else "state", state)
             case "DICT":
                 stack.append(_fill({}, self._marked()))
             case "LIST":
@@ -125,10 +127,10 @@ def _call(function: object, arguments: object) -> object:
 def _fill(target: object, items: list[Any]) -> object:
     mapping = target.fields if isinstance(target, Call) else target
     if isinstance(mapping, dict):
-        # Only these keys name anything here, and hashing any other can take for ever.
+        # Hashing any other key can take for ever. A `Call` is hashed by its identity.
         for key, value in zip(items[::2], items[1::2], strict=True):
             if isinstance(key, str):
                 mapping[key[:1000]] = value
-            elif isinstance(key, int) and key.bit_length() < 60:
+            elif isinstance(key, Call) or (isinstance(key, int) and key.bit_length() < 60):
                 mapping[key] = value
     return target

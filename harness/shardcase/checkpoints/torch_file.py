@@ -131,7 +131,7 @@ class _Converter:
         self.open.add(id(value))
         try:
             if isinstance(value, dict):
-                return {key: self.convert(item) for key, item in value.items()}
+                return {k: self.convert(v) for k, v in value.items() if not isinstance(k, Call)}
             if isinstance(value, Call):
                 return self._object(value)
             return [self.convert(item) for item in value]
@@ -141,10 +141,10 @@ class _Converter:
     def _object(self, call: Call) -> object:
         match call.function.removeprefix("torch._utils._rebuild_"), call.arguments:
             case "tensor" | "tensor_v2", (storage, _, shape, *_):
-                return _tensor(self._storage(storage), shape)
+                return tensor_of(self._storage(storage), shape)
             case "tensor_v3", (storage, _, shape, _, _, _, Name(dtype), *_):
                 self._storage(storage)
-                return _tensor(dtype.removeprefix("torch."), shape)
+                return tensor_of(dtype.removeprefix("torch."), shape)
             case "meta_tensor_no_storage", _:
                 raise Damaged("holds meta tensors, which have shapes but no data")
             case "parameter" | "parameter_with_state" | "torch.Size", (inner, *_):
@@ -167,7 +167,8 @@ class _Converter:
         raise Damaged("holds a tensor without a storage")
 
 
-def _tensor(dtype: str, size: object) -> Tensor:
+def tensor_of(dtype: str, size: object) -> Tensor:
+    """`size` is a pickled `torch.Size`, or a tuple."""
     if isinstance(size, Call) and size.arguments:
         size = size.arguments[0]
     shape = shape_of(size)
