@@ -94,6 +94,7 @@ def lint(session: nox.Session) -> None:
 @nox.session
 def types(session: nox.Session) -> None:
     """Run strict mypy on the source."""
+    session.env["PIP_COMPILE"] = "0"  # nothing here imports torch, which takes a minute to compile
     install(session, "types")
     # mypy refuses two modules of one name, so it reads scenarios under their folders' names.
     links = Path(session.create_tmp(), "scenarios")
