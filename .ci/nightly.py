@@ -10,7 +10,6 @@ from datetime import datetime, timezone
 from pathlib import Path
 from tempfile import mkdtemp
 
-from shardcase.cases.catalogue import load_catalogue
 from shardcase.environments.interpreter import require_driver
 from shardcase.errors import BadInput, CouldNotRun, Exit
 from shardcase.files import write_atomically
@@ -65,13 +64,12 @@ def main() -> Exit:
 
     night = Night(options.root / options.device)
     out, device = night.folder, f"--device={options.device}"
-    libraries = {case.file.library for case in load_catalogue().select()}
-    newest = sorted(libraries if options.newest_torch else libraries - {"torch"})
+    newest = ["--newest", *["--with=torch"] * options.newest_torch]
     night.step("corpus", "shardcase", "run", device, "-j8", f"--out={out}")
     # The newest releases have known defects. `compare` says when that changes.
     night.step(
         "newest releases",
-        *("shardcase", "check", device, "-j8", f"--out={out}", *(f"--with={n}" for n in newest)),
+        *("shardcase", "check", device, "-j8", f"--out={out}", *newest),
         good=(Exit.AS_EXPECTED, Exit.UNEXPECTED),
     )
     night.step(

@@ -38,6 +38,30 @@ def test_a_checkout_flips_once_it_is_fixed(index, shardcase, alpha_case, doublin
     assert (done.returncode, statuses(done)) == (0, {"doubling": "not-affected"})
 
 
+def test_newest_is_a_fresh_install_of_each_library(index, shardcase, alpha_case, doubling):
+    # Only beta 2.0 is right: the case pins 1.0, and the newest alpha caps it below 3.0.
+    for version, code in (("1.0", "broken"), ("2.0", "fixed"), ("3.0", "broken")):
+        index.add("beta", version, doubling[code])
+    index.add("alpha", "1.0", doubling["broken"])
+    index.add("alpha", "1.1", "from beta import double", requires=["beta<3"])
+    file = alpha_case() / "case.toml"
+    file.write_text(file.read_text().replace('"alpha==1.0"', '"alpha==1.0", "beta==1.0"'))
+    alpha_case("of-beta", library="beta")
+    done = shardcase("check", "doubling", "of-beta", "--cases=mine", "--newest", "--json")
+    found = {each["case"]: (each["status"], each["version"]) for each in done.json["results"]}
+    assert found == {"doubling": ("not-affected", "1.1"), "of-beta": ("affected", "3.0")}
+
+
+def test_newest_keeps_torch_and_yields_to_with(index, alpha_case):
+    for version in ("1.0", "1.1", "1.2"):
+        index.add("alpha", version)
+    case = load_case(alpha_case())
+    for given, version in (([], "1.2"), (["alpha<1.2"], "1.1")):
+        planned = plan(case, None, given, newest=True)
+        assert planned.version == version
+        assert planned.tasks[0].spec.forced == (f"alpha=={version}", TORCH)
+
+
 def test_an_interpreter_is_run_and_left_unchanged(index, shardcase, alpha_case, doubling):
     # The version says that it is fixed, and the code says that it is not.
     index.add("alpha", "2.0", doubling["broken"])
@@ -86,6 +110,7 @@ def test_judging_nothing_is_not_success(index, shardcase, alpha_case):
         (["--python", "./ancient"], "ranks need 3.10"),
         (["--python", "bare"], "has no torch"),
         (["--python", sys.executable, "--with", "alpha"], "Give one of them"),
+        (["--python", sys.executable, "--newest"], "--newest cannot change it"),
         (["--with", "alpha==9"], "Could not resolve --with alpha==9"),
         (["--out", "ancient"], "is a file"),
     ],

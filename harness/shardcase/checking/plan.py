@@ -4,14 +4,14 @@ import json
 import os
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 
 from shardcase.cases.loading import Case
 from shardcase.environments.interpreter import Interpreter
-from shardcase.environments.overrides import applicable, with_requirements
-from shardcase.environments.spec import Spec
+from shardcase.environments.overrides import all_pinned, applicable, renewed, with_requirements
+from shardcase.environments.spec import Spec, exact_version, name_of
 from shardcase.errors import ShardcaseError
 from shardcase.schedule import Task
 
@@ -24,6 +24,8 @@ class Plan:
     """Why the case does not apply."""
     trouble: str | None = None
     """Why it applies, and cannot be run."""
+    version: str | None = None
+    """The library's, where that is known without running anything."""
 
 
 def active_python() -> str:
@@ -33,15 +35,19 @@ def active_python() -> str:
     return activated or other or sys.executable
 
 
-def plan(case: Case, interpreter: Interpreter | None, given: Sequence[str]) -> Plan:
+def plan(
+    case: Case, interpreter: Interpreter | None, given: Sequence[str], *, newest: bool = False
+) -> Plan:
     """For a user's interpreter, or else for the case's environments with `given` in them."""
+    version = interpreter.version_of(case.file.library) if interpreter else None
     if case.file.kind == "misuse":
-        return Plan(case, why_not="it is a misuse, which fails on any release")
-    if interpreter and not interpreter.version_of(case.file.library):
+        return Plan(case, why_not="it is a misuse, which fails on any release", version=version)
+    if interpreter and not version:
         return Plan(case, why_not=f"{case.file.library} is not installed")
+    library = name_of(case.file.library) if newest else None
     try:
         specs = {
-            name: _bare(spec) if interpreter else _overridden(spec, given)
+            name: _bare(spec) if interpreter else _overridden(spec, given, library)
             for name, spec in _trigger_environments(case).items()
         }
     except (ShardcaseError, OSError) as error:
@@ -55,7 +61,12 @@ def plan(case: Case, interpreter: Interpreter | None, given: Sequence[str]) -> P
             spec = specs.get(case.environment_of(name))
             if spec and variant.role == role:
                 tasks.setdefault(_what_runs(case, name, spec), Task(case, name, spec))
-    return Plan(case, list(tasks.values()))
+    return Plan(case, list(tasks.values()), version=version or _asked_for(case, specs.values()))
+
+
+def _asked_for(case: Case, specs: Iterable[Spec | None]) -> str | None:
+    lines = (line for spec in specs if spec for line in spec.overrides)
+    return next((exact_version(n) for n in lines if name_of(n) == name_of(case.file.library)), None)
 
 
 def _trigger_environments(case: Case) -> dict[str, Spec]:
@@ -74,9 +85,13 @@ def _bare(spec: Spec) -> Spec:
     )
 
 
-def _overridden(spec: Spec, given: Sequence[str]) -> Spec | None:
+def _overridden(spec: Spec, given: Sequence[str], newest: str | None) -> Spec | None:
+    """`newest` names a library to take at its newest release, with what that allows around it."""
     chosen = applicable(spec, given)
-    return with_requirements(spec, chosen) if chosen else None
+    if not newest:
+        return with_requirements(spec, chosen) if chosen else None
+    settled = {"torch", *map(name_of, all_pinned(chosen, spec))}
+    return with_requirements(renewed(spec), chosen if newest in settled else [*chosen, newest])
 
 
 def _what_runs(case: Case, name: str, spec: Spec) -> str:

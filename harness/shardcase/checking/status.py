@@ -40,8 +40,7 @@ class Checked(Record):
         return Exit.AS_EXPECTED if "not-affected" in statuses else Exit.COULD_NOT_RUN
 
 
-def entry(plan: Plan, finished: Sequence[Finished], installed: str | None = None) -> Entry:
-    """`installed` is the library's version, where that is known without running anything."""
+def entry(plan: Plan, finished: Sequence[Finished]) -> Entry:
     file = plan.case.file
     status, reason = _judged(plan, finished)
     # Triggers in several environments can differ in release, and the one that failed matters.
@@ -52,7 +51,7 @@ def entry(plan: Plan, finished: Sequence[Finished], installed: str | None = None
         status=status,
         reason=reason,
         library=file.library,
-        version=packages.get(canonicalize_name(file.library), installed),
+        version=packages.get(canonicalize_name(file.library), plan.version),
         symptom=file.symptom,
     )
 

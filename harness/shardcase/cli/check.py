@@ -28,6 +28,10 @@ def command(
         typer.Option(metavar="PATH", help="The interpreter to check. Default: the active one."),
     ] = None,
     given: shared.With = None,
+    newest: Annotated[
+        bool,
+        typer.Option("--newest", help="Each case on a fresh install of its library, torch apart."),
+    ] = False,
     device: shared.DeviceOption = "auto",
     folders: shared.CaseDirs = None,
     libraries: shared.Libraries = None,
@@ -41,18 +45,22 @@ def command(
     as_json: shared.JsonFlag = False,
 ) -> None:
     """Run the known defects' triggers on your stack. Exit 1 if it is affected by any."""
-    if python is not None and given:
-        raise BadInput("--python is used as it is, so --with cannot change it. Give one of them.")
+    given = given or []
+    changing = "--with" if given else "--newest" if newest else None
+    if python is not None and changing:
+        raise BadInput(
+            f"--python is used as it is, so {changing} cannot change it. Give one of them."
+        )
     if python == "":
         raise BadInput("--python: the path is empty.")
     cases, broken = shared.chosen_cases(ids, folders, libraries, symptoms, tags)
     cases = shard(cases, part) if part else cases
-    settings = Settings.checked(device, python=None if given else python or active_python())
+    settings = Settings.checked(device, python=None if changing else python or active_python())
     stack = settings.interpreter
-    named = [name_of(line) for line in all_pinned(given or (), Spec("--with"))]
+    named = [name_of(line) for line in all_pinned(given, Spec("--with"))]
     if stack:
         shared.console(stderr=True).print(f"Checking {stack.path}", soft_wrap=True)
-    plans = {case.id: plan(case, stack, given or ()) for case in cases}
+    plans = {case.id: plan(case, stack, given, newest=newest) for case in cases}
     _warn_of_unused(named, list(plans.values()))
 
     out = shared.own_folder(context, out, CHECK)
@@ -64,8 +72,7 @@ def command(
             write_atomically(out / CHECK, json.dumps(_document(checked), indent=1) + "\n")
 
     def conclude(each: Plan) -> None:
-        installed = stack.version_of(each.case.file.library) if stack else None
-        checked.results.append(entry(each, finished[each.case.id], installed))
+        checked.results.append(entry(each, finished[each.case.id]))
         checked.results.sort(key=by_urgency)
         save()
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import date
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
@@ -43,6 +44,19 @@ def with_requirements(spec: Spec, given: Sequence[str]) -> Spec:
         base=spec,
         preferred=tuple(pin for pin in preferred if name_of(pin) not in names),
         local={name: value for name, value in spec.local.items() if name not in names} | local,
+    )
+
+
+def renewed(spec: Spec) -> Spec:
+    """`spec` as a fresh install would resolve today. What it forces stays, torch included."""
+    return replace(
+        spec,
+        requirements=merged(_loosened(spec)[0]),
+        lock=None,
+        base=None,
+        preferred=(),
+        as_of=None,
+        day=date.today().isoformat(),
     )
 
 

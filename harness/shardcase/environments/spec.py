@@ -72,6 +72,8 @@ class Spec:
     """The packages that come from this machine, each with a digest of what its install reads."""
     as_of: str | None = None
     """The moment after which releases are ignored, in RFC 3339."""
+    day: str | None = None
+    """The day on which its resolution holds, for a spec that is meant to follow the index."""
 
     @property
     def forced(self) -> tuple[str, ...]:
@@ -82,7 +84,8 @@ class Spec:
     def inputs(self) -> str:
         """A digest of everything that a lock is resolved from."""
         rare = [self.preferred, sorted(self.local.items()), self.as_of]
-        return digest(self.python, self.requirements, self.forced, *(rare if any(rare) else ()))
+        parts = [*(rare if any(rare) else ()), *filter(None, [self.day])]
+        return digest(self.python, self.requirements, self.forced, *parts)
 
     @property
     def identity(self) -> str:
