@@ -44,6 +44,22 @@ def test_an_extending_environment_keeps_the_other_pins(index, spec, tmp_path):
     assert locks.pins(fixed) == ["alpha==1.1", "beta==1.0", TORCH]
 
 
+@pytest.mark.parametrize(
+    ("requirements", "pyarrow"),
+    [
+        (("numpy<2", "alpha"), "25.0.1"),
+        (("numpy", "alpha"), "26.0.0"),
+        (("numpy<2", "pyarrow==26.0.0"), "26.0.0"),
+    ],
+)
+def test_an_undeclared_cap_holds_unless_it_is_overruled(index, requirements, pyarrow):
+    for name, versions in {"numpy": ["1.26.4", "2.0.0"], "pyarrow": ["25.0.1", "26.0.0"]}.items():
+        for version in versions:
+            index.add(name, version)
+    index.add("alpha", "1.0", requires=["pyarrow"])
+    assert f"pyarrow=={pyarrow}" in locks.pins(Spec("mine", requirements=requirements))
+
+
 def test_a_stale_lock_is_refused(spec):
     locks.write_lock(spec)
     with pytest.raises(CouldNotRun, match=r"other requirements.*shardcase env lock"):

@@ -1,12 +1,22 @@
 """Locks: every package pinned, for any platform, with no index address and no build of torch."""
 
+import contextlib
 import re
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from shardcase import paths
-from shardcase.environments.installer import Progress, input_arguments, run_uv, silent, write_lines
-from shardcase.environments.spec import Spec, digest, is_exact, name_of
+from shardcase.environments import quirks
+from shardcase.environments.installer import (
+    Progress,
+    Unsatisfiable,
+    input_arguments,
+    run_uv,
+    silent,
+    write_lines,
+)
+from shardcase.environments.spec import Spec, digest, exact_version, is_exact, name_of
 from shardcase.errors import CouldNotRun
 from shardcase.files import write_atomically
 
@@ -36,7 +46,8 @@ def nearest_pins(spec: Spec) -> list[str]:
 
 
 def _resolved_on_use(spec: Spec) -> Path:
-    return paths.cache() / "locks" / f"{digest(spec.inputs, _nearest_pins(spec))}.txt"
+    key = digest(spec.inputs, _nearest_pins(spec), quirks.CAPS)
+    return paths.cache() / "locks" / f"{key}.txt"
 
 
 def is_current(spec: Spec) -> bool:
@@ -81,18 +92,29 @@ def write_lock(spec: Spec, *, upgrade: bool = False, progress: Progress = silent
 def _resolve(spec: Spec, preferred: list[str], progress: Progress) -> str:
     # `===` passes over this machine's own `+cpu` build, so that the CUDA build's dependencies are
     # pinned as well. The lock is only a constraint: what a build does not need is left out.
-    public = [re.sub(r"^torch==([\d.]+)$", r"torch===\1", line) for line in spec.forced]
+    forced = [re.sub(r"^torch==([\d.]+)$", r"torch===\1", line) for line in spec.forced]
     try:
-        lines = _compile(spec, public, preferred, progress)
+        lines = _compile(spec, forced, preferred, progress)
     except CouldNotRun as error:
         if "torch===" not in str(error):
             raise
-        lines = _compile(spec, list(spec.forced), preferred, progress)
+        forced = list(spec.forced)
+        lines = _compile(spec, forced, preferred, progress)
+    versions = {name_of(line): version for line in lines if (version := exact_version(line))}
+    if caps := quirks.broken_caps(versions):
+        with contextlib.suppress(Unsatisfiable):  # what was asked for outranks what we know
+            lines = _compile(spec, forced, preferred, progress, caps)
     lines = [re.sub(r"^(torch==[\d.]+)\+[\w.]+", r"\1", line) for line in lines]
     return "".join(f"{line}\n" for line in [_HEADER.format(spec.inputs), *lines])
 
 
-def _compile(spec: Spec, forced: list[str], preferred: list[str], progress: Progress) -> list[str]:
+def _compile(
+    spec: Spec,
+    forced: list[str],
+    preferred: list[str],
+    progress: Progress,
+    caps: Sequence[str] = (),
+) -> list[str]:
     with tempfile.TemporaryDirectory(prefix="shardcase-") as scratch:
         folder = Path(scratch)
         output = folder / "lock.txt"
@@ -100,6 +122,7 @@ def _compile(spec: Spec, forced: list[str], preferred: list[str], progress: Prog
         arguments = [
             *("pip", "compile", *input_arguments(spec, folder, forced), "-o", str(output)),
             *("--universal", "--python-version", spec.python, "--no-header", "--no-annotate"),
+            *("--constraint", write_lines(folder / "caps.txt", caps)),
             *_dated(spec, progress),
         ]
         run_uv(arguments, cwd=folder, task=f"resolve {spec.label}", progress=progress)

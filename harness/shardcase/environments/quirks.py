@@ -4,9 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
 
-from shardcase.environments.spec import TORCH
+from shardcase.environments.spec import TORCH, name_of
 
 
 @dataclass(frozen=True)
@@ -17,6 +16,8 @@ class Quirk:
     builds_with: tuple[str, ...] = ()
     """What setup.py imports whatever the variables."""
     requires: tuple[str, ...] = ()
+    caps: tuple[str, ...] = ()
+    """Limits on other packages, if the environment has them, that neither side declares."""
     extras: tuple[str, ...] = ()
     """Optional packages whose oldest usable release is stated only in the extra of their name."""
     cpu_variables: Mapping[str, str] = field(default_factory=dict)
@@ -41,20 +42,27 @@ QUIRKS = (
     ),
     Quirk("colossalai", hidden_from_builds=("BUILD_EXT", "CUDA_EXT")),
     Quirk("transformers>=4.21", extras=("accelerate",)),
+    Quirk("numpy<2", caps=("pyarrow<26",)),
 )
 
 HIDDEN_FROM_BUILDS = frozenset(name for quirk in QUIRKS for name in quirk.hidden_from_builds)
+CAPS = [(quirk.releases, quirk.caps) for quirk in QUIRKS if quirk.caps]
 
 
 def _holds(requirement: str, versions: Mapping[str, str]) -> bool:
     wanted = Requirement(requirement)
-    version = versions.get(canonicalize_name(wanted.name))
+    version = versions.get(name_of(requirement))
     return version is not None and wanted.specifier.contains(version, prereleases=True)
 
 
 def of(versions: Mapping[str, str]) -> list[Quirk]:
     """The quirks of these releases, given by canonical name."""
     return [quirk for quirk in QUIRKS if _holds(quirk.releases, versions)]
+
+
+def broken_caps(versions: Mapping[str, str]) -> list[str]:
+    caps = (cap for quirk in of(versions) for cap in quirk.caps)
+    return [cap for cap in caps if name_of(cap) in versions and not _holds(cap, versions)]
 
 
 def hints(versions: Mapping[str, str]) -> list[str]:
