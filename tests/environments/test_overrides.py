@@ -31,6 +31,16 @@ def test_other_pins_move_only_if_the_release_needs_it(index, spec):
     assert locks.pins(with_requirements(spec, ["alpha"])) == ["alpha==2.0", "beta==2.0", TORCH]
 
 
+def test_a_pin_that_must_move_moves_least(index, spec):
+    index.add("alpha", "2.0", requires=["beta>=2", "delta"])
+    index.add("beta", "3.0")
+    for version in ("1.0", "2.0"):
+        index.add("delta", version)
+    moved = locks.pins(with_requirements(spec, ["alpha==2.0"]))
+    # delta had no pin to stay near.
+    assert moved == ["alpha==2.0", "beta==2.0", "delta==2.0", TORCH]
+
+
 def test_a_release_is_forced_past_another_packages_cap(index, spec):
     index.add("gamma", "2.0")
     assert applicable(spec, ["Gamma", "torch"]) == ["Gamma", "torch"]

@@ -96,6 +96,7 @@ def command(
     else:
         others = [line for line in spec.requirements + spec.preferred if name_of(line) != name]
         setting = ", ".join([f"Python {spec.python}", *(r for r in others if "==" in r)])
+        setting += ", unless a release needed a pin moved"
         typed = shlex.join(["shardcase", *sys.argv[1:]])
         print(redacted(summary(flip, subject.name, name, setting, left_out, typed)))
 

@@ -1,30 +1,17 @@
 """Locks: every package pinned, for any platform, with no index address and no build of torch."""
 
-import contextlib
-import re
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from shardcase import paths
 from shardcase.environments import quirks
-from shardcase.environments.installer import (
-    Progress,
-    Unsatisfiable,
-    input_arguments,
-    run_uv,
-    silent,
-    write_lines,
-)
-from shardcase.environments.spec import Spec, digest, exact_version, is_exact, name_of
+from shardcase.environments.installer import Progress, silent
+from shardcase.environments.resolution import METHOD, Resolution, pins_in
+from shardcase.environments.spec import Spec, digest, is_exact, name_of
 from shardcase.errors import CouldNotRun
 from shardcase.files import write_atomically
 
 _HEADER = "# Written by `shardcase env lock` from inputs {}. Do not edit."
-
-
-def _pins_in(text: str) -> list[str]:
-    return [line.strip() for line in text.splitlines() if line.strip() and line[0] != "#"]
 
 
 def _read(path: Path | None) -> str | None:
@@ -34,7 +21,7 @@ def _read(path: Path | None) -> str | None:
 def _nearest_pins(spec: Spec | None) -> list[str]:
     while spec:
         if text := _read(spec.lock):
-            return _pins_in(text)
+            return pins_in(text)
         spec = spec.base
     return []
 
@@ -46,7 +33,7 @@ def nearest_pins(spec: Spec) -> list[str]:
 
 
 def _resolved_on_use(spec: Spec) -> Path:
-    key = digest(spec.inputs, _nearest_pins(spec), quirks.CAPS)
+    key = digest(spec.inputs, _nearest_pins(spec), quirks.CAPS, METHOD)
     return paths.cache() / "locks" / f"{key}.txt"
 
 
@@ -58,7 +45,7 @@ def is_current(spec: Spec) -> bool:
 def known_pins(spec: Spec) -> list[str] | None:
     """The spec's pins, if they are known without asking an index."""
     text = _read(spec.lock) if is_current(spec) else _read(_resolved_on_use(spec))
-    return None if text is None else _pins_in(text)
+    return None if text is None else pins_in(text)
 
 
 def pins(spec: Spec, progress: Progress = silent) -> list[str]:
@@ -72,7 +59,7 @@ def pins(spec: Spec, progress: Progress = silent) -> list[str]:
     progress(f"Resolving {spec.label}, which has no lock")
     text = _resolve(spec, nearest_pins(spec), progress)
     write_atomically(_resolved_on_use(spec), text)
-    return _pins_in(text)
+    return pins_in(text)
 
 
 def write_lock(spec: Spec, *, upgrade: bool = False, progress: Progress = silent) -> bool:
@@ -89,44 +76,9 @@ def write_lock(spec: Spec, *, upgrade: bool = False, progress: Progress = silent
     return True
 
 
-def _resolve(spec: Spec, preferred: list[str], progress: Progress) -> str:
-    # `===` passes over this machine's own `+cpu` build, so that the CUDA build's dependencies are
-    # pinned as well. The lock is only a constraint: what a build does not need is left out.
-    forced = [re.sub(r"^torch==([\d.]+)$", r"torch===\1", line) for line in spec.forced]
-    try:
-        lines = _compile(spec, forced, preferred, progress)
-    except CouldNotRun as error:
-        if "torch===" not in str(error):
-            raise
-        forced = list(spec.forced)
-        lines = _compile(spec, forced, preferred, progress)
-    versions = {name_of(line): version for line in lines if (version := exact_version(line))}
-    if caps := quirks.broken_caps(versions):
-        with contextlib.suppress(Unsatisfiable):  # what was asked for outranks what we know
-            lines = _compile(spec, forced, preferred, progress, caps)
-    lines = [re.sub(r"^(torch==[\d.]+)\+[\w.]+", r"\1", line) for line in lines]
+def _resolve(spec: Spec, preferred: Sequence[str], progress: Progress) -> str:
+    lines = Resolution(spec, preferred, _dated(spec, progress), progress).pins()
     return "".join(f"{line}\n" for line in [_HEADER.format(spec.inputs), *lines])
-
-
-def _compile(
-    spec: Spec,
-    forced: list[str],
-    preferred: list[str],
-    progress: Progress,
-    caps: Sequence[str] = (),
-) -> list[str]:
-    with tempfile.TemporaryDirectory(prefix="shardcase-") as scratch:
-        folder = Path(scratch)
-        output = folder / "lock.txt"
-        write_lines(output, preferred)
-        arguments = [
-            *("pip", "compile", *input_arguments(spec, folder, forced), "-o", str(output)),
-            *("--universal", "--python-version", spec.python, "--no-header", "--no-annotate"),
-            *("--constraint", write_lines(folder / "caps.txt", caps)),
-            *_dated(spec, progress),
-        ]
-        run_uv(arguments, cwd=folder, task=f"resolve {spec.label}", progress=progress)
-        return _pins_in(output.read_text(encoding="utf-8"))
 
 
 def _dated(spec: Spec, progress: Progress) -> list[str]:
