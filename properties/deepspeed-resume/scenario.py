@@ -1,12 +1,10 @@
 """Train for four steps and save after two. Then resume from there, and compare the ends."""
 
-from argparse import Namespace
 from types import SimpleNamespace
 from typing import Any
 
 import deepspeed
 import torch
-from deepspeed.checkpoint import ds_to_universal
 from deepspeed.utils import safe_get_full_fp32_param, safe_get_full_optimizer_state
 
 from shardcase_fixtures import Context, deepspeed_setup, separable, zero
@@ -115,21 +113,7 @@ def train(ctx: Context, **config: Any) -> None:
     if ctx.rank == 0:
         torch.save(state, ctx.workdir / "uninterrupted.pt")
         if c.universal:
-            _convert(ctx)
-
-
-def _convert(ctx: Context) -> None:
-    ds_to_universal.main(
-        Namespace(
-            input_folder=str(ctx.workdir / "direct"),
-            output_folder=str(ctx.workdir / "universal"),
-            num_extract_workers=1,
-            num_merge_workers=1,
-            keep_temp_folder=False,
-            strict=True,
-            inject_missing_state=True,
-        )
-    )
+            zero.convert(ctx.workdir / "direct", ctx.workdir / "universal")
 
 
 def _load(ctx: Context, engine: Any, c: SimpleNamespace) -> None:
