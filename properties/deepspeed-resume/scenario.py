@@ -113,7 +113,11 @@ def train(ctx: Context, **config: Any) -> None:
     if ctx.rank == 0:
         torch.save(state, ctx.workdir / "uninterrupted.pt")
         if c.universal:
-            zero.convert(ctx.workdir / "direct", ctx.workdir / "universal")
+            _convert(ctx)
+
+
+def _convert(ctx: Context) -> None:
+    zero.convert(ctx.workdir / "direct", ctx.workdir / "universal")
 
 
 def _load(ctx: Context, engine: Any, c: SimpleNamespace) -> None:

@@ -117,6 +117,7 @@ def test_bad_input_names_its_cause(explore, write_property, monkeypatch, tmp_pat
         (("timeout = 60", 'group_by = ["model"]'), "'model' is not an axis"),
         (("def phases", "def stages"), "does not define phases"),
         (("import Phase", "import Phrase"), "space.py: ImportError"),
+        (('set_up = ["_load"]', 'set_up = ["_lode"]'), "set_up names _lode"),
     ],
 )
 def test_a_broken_property_names_its_fault(explore, write_property, change, message):

@@ -113,6 +113,10 @@ def load_property(folder: Path) -> Property:
     for name in ("space.py", "scenario.py"):
         if not (folder / name).is_file():
             raise BadInput(f"{path}: there is no {name} beside it.")
+    # A stale name would turn the library's clear refusals into findings.
+    scenario = (folder / "scenario.py").read_text(encoding="utf-8", errors="replace")
+    if stale := [name for name in file.set_up if f"def {name}(" not in scenario]:
+        raise BadInput(f"{path}: set_up names {', '.join(stale)}, which scenario.py lacks.")
     (spec,) = specs_of(folder, file.environments).values()
     return Property(folder, file, spec)
 
