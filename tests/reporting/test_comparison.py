@@ -76,6 +76,17 @@ def test_changes_in_the_checked_stack(edited_run, before, after, kinds):
     assert [change.kind for change in compare(*runs).changes] == kinds
 
 
+def test_a_changed_status_names_the_dependency_that_moved(edited_run):
+    def checked(status, numpy):
+        packages = {"numpy": numpy, "torch": "2.13.0"}
+        return lambda check: check["results"][0].update(status=status, packages=packages)
+
+    before = load(edited_run("a", check=checked("not-affected", "2.4.6")))
+    after = load(edited_run("b", check=checked("inconclusive", "3.0.0")))
+    (change,) = compare(before, after).changes
+    assert (change.kind, change.packages) == ("vanished", {"numpy": ("2.4.6", "3.0.0")})
+
+
 def test_only_a_finding_that_is_new_and_not_known_is_a_regression(edited_run):
     def renamed(known):
         return lambda document: document["properties"][0]["findings"][0].update(id="x", known=known)

@@ -26,6 +26,8 @@ class Entry(Record):
     version: str | None
     """The library's, as it was run."""
     symptom: Symptom
+    packages: dict[str, str] = Field(default_factory=dict)
+    """Every version in the environment that ran."""
 
 
 class Checked(Record):
@@ -53,6 +55,7 @@ def entry(plan: Plan, finished: Sequence[Finished]) -> Entry:
         library=file.library,
         version=packages.get(canonicalize_name(file.library), plan.version),
         symptom=file.symptom,
+        packages=packages,
     )
 
 

@@ -121,14 +121,16 @@ def _checks(before: Saved, after: Saved) -> Iterator[Change]:
         elif status not in ("affected", "not-affected") and old.status.endswith("affected"):
             kind = "vanished"
         if kind:
-            moved = new and old.version != new.version
+            moved = _changed(old.packages, new.packages) if new else {}
+            if new and not moved and old.version != new.version:
+                moved = {old.library: (old.version, new.version)}
             yield Change(
                 kind=kind,
                 name=f"check:{old.case}",
                 before=old.status,
                 after=status,
                 reason=new.reason if new else None,
-                packages={old.library: (old.version, new.version)} if new and moved else {},
+                packages=moved,
             )
 
 
