@@ -98,8 +98,8 @@ def predicts(config: Config, release: Version) -> bool:
     saved, resumed = (math.ceil(sum(g) / (2 * config.save_ranks)) for g in _first_group(config))
     if config.change == "grown":
         return resumed > saved and release < _COUNTS_PARAMETERS
-    # With frozen parameters in the checkpoint, the load misses the one that has just been frozen.
-    return resumed > saved and config.adapter_only
+    # Stage 2 saves frozen parameters apart, and its load then misses the newly frozen one.
+    return resumed > saved and (config.stage == 1 or config.adapter_only)
 
 
 def invalid(config: Config) -> str | None:

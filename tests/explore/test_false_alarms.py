@@ -1,9 +1,51 @@
-"""Configurations that look wrong to a careless comparison, and are right."""
+"""Configurations that look wrong to a careless comparison or prediction, and are right."""
+
+import itertools
+
+import pytest
+
+from shardcase.explore.loading import built_in, load_property
+from shardcase.explore.trial import attempt
+from shardcase.stage import Settings, Stage
+
+RESUME = load_property(built_in()["deepspeed-resume"])
 
 
-def test_a_rank_that_holds_only_a_new_parameter_may_count_steps_from_zero(shardcase):
-    config = (
-        '{"stage":1,"resume_ranks":2,"universal":true,"groups":[[2]],"change":"grown","extra":1}'
+@pytest.fixture(scope="module")
+def resume():
+    with Stage(RESUME.spec, Settings(device="cpu")) as stage:
+        yield lambda **config: attempt(stage, RESUME, RESUME.space.Config(**config))
+
+
+def test_a_rank_that_holds_only_a_new_parameter_may_count_steps_from_zero(resume):
+    trial = resume(stage=1, resume_ranks=2, universal=True, groups=((2,),), change="grown", extra=1)
+    assert trial.outcome == "passed"
+
+
+@pytest.mark.parametrize(
+    ("stage", "adapter_only", "fails_in_adam"),
+    [(1, False, True), (1, True, True), (2, False, False), (2, True, True)],
+)
+def test_only_stage_2_trips_over_a_newly_frozen_parameter_first(
+    resume, stage, adapter_only, fails_in_adam
+):
+    trial = resume(stage=stage, adapter_only=adapter_only, change="replaced", extra=1)
+    assert (trial.outcome, trial.predicted) == (
+        "crash" if fails_in_adam else "unclear",
+        fails_in_adam,
     )
-    done = shardcase("explore", "deepspeed-resume", "--device=cpu", "--replay", config, "--json")
-    assert [each["outcome"] for each in done.json["properties"][0]["tried"]] == ["passed"]
+
+
+@pytest.mark.slow
+def test_the_prediction_holds_wherever_the_failure_could_appear(resume):
+    """A random search seldom comes here: about 2 examples in 300."""
+    axes = {
+        "stage": [1, 2],
+        "change": ["grown", "shrunk", "swapped", "replaced", "reordered"],
+        "adapter_only": [False, True],
+        "dtype": ["float32", "bfloat16"],
+    }
+    for ranks, *values in itertools.product([1, 2], *axes.values()):
+        config = dict(zip(axes, values, strict=True))
+        trial = resume(save_ranks=ranks, resume_ranks=ranks, groups=((3,),), extra=4, **config)
+        assert trial.outcome != "mispredicted", trial.config.brief
