@@ -3,6 +3,7 @@
 import re
 import sys
 import tempfile
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
@@ -21,8 +22,13 @@ def without_credentials(text: str) -> str:
 
 def redacted(text: str) -> str:
     """The text without credentials, and with this machine's folders replaced by their roles."""
+    return redactor()(text)
+
+
+def redactor() -> Callable[[str], str]:
+    """`redacted`, for many texts: finding the folders costs far more than replacing them."""
     pattern, names = _folders(paths.cache(), Path.home())
-    return pattern.sub(lambda match: names[match[0]], without_credentials(text))
+    return cache(lambda text: pattern.sub(lambda m: names[m[0]], without_credentials(text)))
 
 
 @cache

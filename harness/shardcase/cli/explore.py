@@ -186,7 +186,7 @@ class _Watcher:
         self._console = shared.console(stderr=True)
         self.status = self._console.status(Text("starting"))
         self._announced: set[tuple[str, str]] = set()
-        self._saved = self._said = time.monotonic()
+        self._save_due = self._said = time.monotonic()
         self.save()
 
     def say(self, message: str) -> None:
@@ -203,10 +203,13 @@ class _Watcher:
         for finding in news:
             self._announced.add((record.id, finding.id))
             self.say(f"{record.id}: found {finding.cause}")
-        if news or time.monotonic() > self._saved + _SAVE_SECONDS:
+        if news or time.monotonic() > self._save_due:
             self.save()
 
     def save(self) -> None:
+        began = time.monotonic()
         if self._out:
             self._exploration.save(self._out)
-        self._saved = time.monotonic()
+        # The file grows with the search, and writing it must stay a small part of the time.
+        ended = time.monotonic()
+        self._save_due = ended + max(_SAVE_SECONDS, 30 * (ended - began))

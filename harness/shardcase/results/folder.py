@@ -11,7 +11,7 @@ from typing import Any
 from shardcase.cases.loading import Case
 from shardcase.files import write_atomically
 from shardcase.paths import built_in_cases
-from shardcase.redaction import redacted
+from shardcase.redaction import redacted, redactor
 from shardcase.results.claims import claimed, unique_name
 from shardcase.results.junit import junit
 from shardcase.results.schema import CaseRecord, Host, Run, now
@@ -25,11 +25,16 @@ _LOGS = "rank-logs"
 
 def public(value: Any) -> Any:
     """A JSON value with every string in it redacted."""
-    if isinstance(value, dict):
-        return {key: public(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [public(item) for item in value]
-    return redacted(value) if isinstance(value, str) else value
+    redact = redactor()
+
+    def walk(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: walk(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [walk(item) for item in value]
+        return redact(value) if isinstance(value, str) else value
+
+    return walk(value)
 
 
 class RunFolder:
