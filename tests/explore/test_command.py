@@ -67,10 +67,32 @@ def test_an_interrupted_search_keeps_what_it_found(shardcase, write_property, ev
     with shardcase.start("explore", folder, "--out", saved.parent) as process:
         eventually(lambda: saved.exists() and '"outcome": "wrong"' in saved.read_text())
         process.send_signal(signal.SIGTERM)
-        out, _ = process.communicate()
-    assert process.returncode == 130
+        out, err = process.communicate()
+    assert process.returncode == 130, err
     assert "--replay '{}'" in out
     assert Exploration.model_validate_json(saved.read_text()).finished is None
+
+
+@pytest.mark.parametrize("handling", ["pass", "raise IndexError from None"])
+def test_an_interrupt_that_is_lost_in_hypothesis_ends_the_search(
+    shardcase, write_property, handling
+):
+    loses_it = f"""
+def lose(config):
+    import signal
+    try:
+        signal.raise_signal(signal.SIGTERM)
+    except KeyboardInterrupt:
+        {handling}
+    return config
+
+
+def configurations():"""
+    changes = [("def configurations():", loses_it), ("mode=modes)", "mode=modes).map(lose)")]
+    done = shardcase("explore", write_property(changes=changes), "--json")
+    assert done.returncode == 130
+    assert done.json["finished"] is None
+    assert done.json["properties"][0]["examples"] == 0
 
 
 @pytest.mark.parametrize("fault", [WRONG, CRASH], ids=["silent", "error"])

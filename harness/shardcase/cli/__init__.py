@@ -6,13 +6,13 @@ one never pays for a heavy one.
 """
 
 import pkgutil
-import signal
 import sys
 from importlib import import_module
 from typing import Annotated
 
 import typer
 
+from shardcase import interruption
 from shardcase.errors import CouldNotRun, Exit, ShardcaseError
 
 
@@ -51,10 +51,12 @@ def build_app(only: str | None = None) -> typer.Typer:
 
 
 def main() -> None:
-    # A scheduler's or CI's cancellation cleans up and keeps finished results, as Ctrl-C does.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    interruption.listen()
     try:
-        build_app(sys.argv[1] if len(sys.argv) > 1 else None)(prog_name="shardcase")
+        try:
+            build_app(sys.argv[1] if len(sys.argv) > 1 else None)(prog_name="shardcase")
+        finally:
+            interruption.raise_if_received()
     except ShardcaseError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(error.exit_code)

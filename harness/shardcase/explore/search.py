@@ -13,6 +13,7 @@ import hypothesis
 from hypothesis.database import DirectoryBasedExampleDatabase
 from hypothesis.errors import NoSuchExample
 
+from shardcase import interruption
 from shardcase.environments.installer import Progress, silent
 from shardcase.errors import BadInput, CouldNotRun
 from shardcase.explore.findings import Ledger
@@ -153,6 +154,7 @@ class Search:
         )
 
         def condition(config: Configuration) -> bool:
+            interruption.raise_if_received()
             try:
                 return self._shrinks(config) if self._shrinking else self._opens(config, limits)
             except Exception as error:
@@ -168,6 +170,8 @@ class Search:
                 raise stop.__cause__ from None
         else:
             self.record.findings[-1].shrunk = True
+        finally:
+            interruption.raise_if_received()
         self._changed()
         return self.record.examples > before
 
