@@ -7,8 +7,8 @@ import typer
 
 from shardcase.cli import _shared as shared
 from shardcase.cli._shared import Strings, option
-from shardcase.verify.preflight import command
-from shardcase.verify.preflight.launch import FRAMEWORKS, Dtype, Launch, Options
+from shardcase.preflight import command
+from shardcase.preflight.launch import FRAMEWORKS, Dtype, Launch, Options
 
 _MOST = 10**13
 

@@ -14,6 +14,8 @@ from shardcase.cli import _shared as shared
 from shardcase.cli._shared import argument, option
 from shardcase.corpus.catalogue import load_catalogue
 from shardcase.errors import BadInput, Exit, unknown
+from shardcase.preflight import known as known_faults
+from shardcase.preflight.launch import Options
 from shardcase.results import terminal
 from shardcase.results.folder import RunFolder
 from shardcase.results.schema import Explored
@@ -22,8 +24,6 @@ from shardcase.running import check as checking
 from shardcase.running.schedule import Scheduler, Task
 from shardcase.running.slurm import JobArray
 from shardcase.running.variants import Finished, run_variants, tasks_of
-from shardcase.verify.preflight import known as known_faults
-from shardcase.verify.preflight.launch import Options
 
 _LINE_SECONDS = 15
 

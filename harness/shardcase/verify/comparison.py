@@ -4,11 +4,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from shardcase._support.wording import counted, some
 from shardcase.results.verification import Divergence, rank_list
 from shardcase.verify import gradients, updates, weights
 from shardcase.verify.evidence import Reference, Step, Trace, steps_of
 from shardcase.verify.tolerance import Tolerance
-from shardcase.verify.wording import counted, some
 
 _BLIND = 0.5
 """With a tolerance above this, a missing reduction would pass."""

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from shardcase.worker.tracing import records
-from shardcase.worker.tracing.records import FLOAT32, RankTrace, Record
+from shardcase.tracing import records
+from shardcase.tracing.records import FLOAT32, RankTrace, Record
 
 _NEGLIGIBLE = 5e-3
 """A gradient below this share of the usual size is measured against that. A key bias has none."""

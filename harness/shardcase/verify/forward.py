@@ -7,10 +7,10 @@ decide whether a run diverges.
 from collections.abc import Sequence
 
 from shardcase.results.verification import Divergence, rank_list
+from shardcase.tracing.records import Record
 from shardcase.verify.divergence import diverged
 from shardcase.verify.evidence import Reference, Step
 from shardcase.verify.tolerance import Tolerance
-from shardcase.worker.tracing.records import Record
 
 
 def locate(

@@ -4,11 +4,11 @@ import itertools
 import math
 from collections.abc import Sequence
 
+from shardcase._support.wording import counted
 from shardcase.results.verification import Divergence
 from shardcase.verify.divergence import diverged
 from shardcase.verify.evidence import Difference, Reference, Sample, Step, common_factor
 from shardcase.verify.tolerance import Tolerance
-from shardcase.verify.wording import counted
 
 _STRONG = 0.25
 """Errors above this share of the largest are ranked by where they are, not by their size."""

@@ -14,16 +14,16 @@ from shardcase.launch.options import Device, Launcher
 from shardcase.launch.outcome import Failure
 from shardcase.running.judge import Subject, exit_status
 from shardcase.running.runner import Runner, Trial
+from shardcase.tracing import records
+from shardcase.tracing.records import Record
 from shardcase.verify.divergence import CannotTell
 from shardcase.verify.runs import Leg
 from shardcase.worker.places import PACKAGE
-from shardcase.worker.tracing import records
-from shardcase.worker.tracing.records import Record
 
 Role = Literal["reference", "run"]
 
 # Every optimizer imports the first, which takes longer than a small model's whole training.
-_PRELOAD = ("torch._dynamo", "shardcase.worker.tracing.follower")
+_PRELOAD = ("torch._dynamo", "shardcase.tracing.follower")
 _SHOWN_LINES = 12
 
 
@@ -104,7 +104,7 @@ class Launches:
         """Compared by a rank, since that takes torch."""
         answer = self.folder() / "outputs.json"
         phase = Phase(params={"arguments": [str(reference), str(run), str(step), str(answer)]})
-        trial = self._run("run", PACKAGE / "worker" / "tracing" / "outputs.py", phase)
+        trial = self._run("run", PACKAGE / "tracing" / "outputs.py", phase)
         if trial.verdict != "passed":
             self._sides["run"].runner.progress(f"Outputs could not be compared: {trial.reason}")
             return {"data": None, "modules": [], "cut_short": True}

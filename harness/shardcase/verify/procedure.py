@@ -3,6 +3,7 @@
 import shutil
 from dataclasses import dataclass, field
 
+from shardcase._support.wording import counted
 from shardcase.results.verification import Divergence
 from shardcase.verify import forward, gradients, randomness, weights
 from shardcase.verify.comparison import Comparison, compare
@@ -12,7 +13,6 @@ from shardcase.verify.launches import Launches
 from shardcase.verify.references import References, require_repeat
 from shardcase.verify.runs import Leg, Run
 from shardcase.verify.tolerance import Tolerance
-from shardcase.verify.wording import counted
 
 _GROSS = 0.1
 """Weights that start this far off need no measurement of the noise."""

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from shardcase.results.verification import Divergence
+from shardcase.tracing.records import FLOAT16, Record
 from shardcase.verify import forward, gradients
 from shardcase.verify.divergence import CannotTell, diverged
 from shardcase.verify.evidence import Reference, Step, Trace, steps_of
 from shardcase.verify.tolerance import Tolerance
-from shardcase.worker.tracing.records import FLOAT16, Record
 
 
 def _masks(reference: Reference, step: Step) -> list[list[Record]]:

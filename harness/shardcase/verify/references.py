@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
+from shardcase._support.wording import counted
+from shardcase.tracing.records import FLOAT16, Record
 from shardcase.verify import weights
 from shardcase.verify.divergence import CannotTell
 from shardcase.verify.evidence import Reference, Trace, finite_steps_of
 from shardcase.verify.launches import Launches, ScriptFailed
 from shardcase.verify.runs import Leg
 from shardcase.verify.tolerance import Tolerance
-from shardcase.verify.wording import counted
-from shardcase.worker.tracing.records import FLOAT16, Record
 
 _MOST_NOISE, _MOST_NOISE_IN_HALF = 0.1, 0.5
 """The largest typical tolerance that rounding can account for."""

@@ -1,11 +1,11 @@
 """An attempt as it is stored: its verdict, what was not compared, and the errors to plot."""
 
+from shardcase._support.wording import some
 from shardcase.results.verification import Errors, RunVerdict, VerifiedRun
+from shardcase.tracing.records import covered
 from shardcase.verify.comparison import share_compared
 from shardcase.verify.evidence import Reference, Trace, steps_of
 from shardcase.verify.procedure import Attempt
-from shardcase.verify.wording import some
-from shardcase.worker.tracing.records import covered
 
 _MOST_STEPS, _MOST_LAYERS = 100, 48
 

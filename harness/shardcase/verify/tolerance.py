@@ -8,8 +8,8 @@ import math
 import statistics
 from dataclasses import dataclass, field
 
+from shardcase.tracing.records import FLOAT32
 from shardcase.verify.evidence import Step, Trace, common_factor, finite_steps_of
-from shardcase.worker.tracing.records import FLOAT32
 
 _LEAST = 1e-5
 _LEAST_UPDATE = 1e-4

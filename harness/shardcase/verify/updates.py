@@ -2,12 +2,12 @@
 
 import math
 
+from shardcase._support.wording import counted
 from shardcase.results.verification import Divergence
+from shardcase.tracing.records import Record
 from shardcase.verify.divergence import diverged
 from shardcase.verify.evidence import Difference, Reference, Step
 from shardcase.verify.tolerance import Tolerance
-from shardcase.verify.wording import counted
-from shardcase.worker.tracing.records import Record
 
 _SETTINGS = {
     "lr": "The learning rate",

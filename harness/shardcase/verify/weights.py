@@ -3,12 +3,12 @@
 import math
 from collections.abc import Sequence
 
+from shardcase._support.wording import counted, some
 from shardcase.results.verification import Divergence, DivergenceKind, rank_list
+from shardcase.tracing.records import Record, covered
 from shardcase.verify.divergence import CannotTell, diverged
 from shardcase.verify.evidence import Reference, Step, Trace
 from shardcase.verify.tolerance import Tolerance
-from shardcase.verify.wording import counted, some
-from shardcase.worker.tracing.records import Record, covered
 
 
 def unheld(reference: Reference, leg: Trace) -> list[int]:

@@ -13,7 +13,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import NoReturn
 
-from shardcase.worker import origins, pickling, process_group, tracing
+from shardcase import tracing
+from shardcase.worker import origins, pickling, process_group
 from shardcase.worker.channel import Message, notify
 from shardcase.worker.text import clipped, encodable
 from shardcase_fixtures import Context, reference

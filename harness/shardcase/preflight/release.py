@@ -8,10 +8,10 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from shardcase.environments.interpreter import Interpreter
+from shardcase.preflight.arithmetic import Findings
+from shardcase.preflight.files import AUTO, Config
+from shardcase.preflight.launch import Launch
 from shardcase.results.preflight import Problem, Remark
-from shardcase.verify.preflight.arithmetic import Findings
-from shardcase.verify.preflight.files import AUTO, Config
-from shardcase.verify.preflight.launch import Launch
 
 # The sections whose pydantic models forbid other keys, in the releases that have the model.
 _STRICT = {

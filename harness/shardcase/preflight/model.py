@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from shardcase.errors import BadInput
-from shardcase.verify.preflight.files import Config, Table, read_json
+from shardcase.preflight.files import Config, Table, read_json
 
 _TOWERS = ("text_config", "llm_config", "language_config")
 # The first name of each is transformers' own, which a model with another name also accepts.

@@ -11,8 +11,8 @@ from unittest.mock import patch
 import torch
 from torch import Tensor, nn
 
-from shardcase.worker.tracing import names, randomness, tensors
-from shardcase.worker.tracing.records import MAX_PARAMETERS, ModelTooLarge, Record
+from shardcase.tracing import names, randomness, tensors
+from shardcase.tracing.records import MAX_PARAMETERS, ModelTooLarge, Record
 
 _STEP_BYTES = 128 << 20
 _TRACE_BYTES = 2 << 30

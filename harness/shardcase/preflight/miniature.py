@@ -9,12 +9,12 @@ from math import lcm
 from pprint import pformat
 from typing import Any
 
+from shardcase.preflight import release, resuming
+from shardcase.preflight.files import AUTO, Config, Table
+from shardcase.preflight.launch import BATCH_KEYS, Launch
+from shardcase.preflight.model import Model
+from shardcase.preflight.release import Release
 from shardcase.results.preflight import Row
-from shardcase.verify.preflight import release, resuming
-from shardcase.verify.preflight.files import AUTO, Config, Table
-from shardcase.verify.preflight.launch import BATCH_KEYS, Launch
-from shardcase.verify.preflight.model import Model
-from shardcase.verify.preflight.release import Release
 from shardcase.worker.places import FIXTURES
 
 TEMPLATE = FIXTURES / "miniature.py"

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-from shardcase.worker.tracing import partitions, tensors
-from shardcase.worker.tracing.partitions import Order
-from shardcase.worker.tracing.selections import (
+from shardcase.tracing import partitions, tensors
+from shardcase.tracing.partitions import Order
+from shardcase.tracing.selections import (
     Piece,
     Selection,
     compose,

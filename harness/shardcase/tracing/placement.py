@@ -12,9 +12,9 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-from shardcase.worker.tracing import names, partitions, shards, tensors
-from shardcase.worker.tracing.recording import Entry
-from shardcase.worker.tracing.selections import (
+from shardcase.tracing import names, partitions, shards, tensors
+from shardcase.tracing.recording import Entry
+from shardcase.tracing.selections import (
     Piece,
     block,
     compact,
@@ -24,7 +24,7 @@ from shardcase.worker.tracing.selections import (
     take,
     whole,
 )
-from shardcase.worker.tracing.weights import Weight
+from shardcase.tracing.weights import Weight
 
 Pieces = list[Piece[Entry]]
 Gradients = Callable[[Weight], list[tuple[Piece[Weight], Tensor]]]

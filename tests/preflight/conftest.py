@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from shardcase.verify.preflight import command
-from shardcase.verify.preflight.launch import Launch, Options
+from shardcase.preflight import command
+from shardcase.preflight.launch import Launch, Options
 
 LLAMA = {
     "model_type": "llama",

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from shardcase.worker.tracing.records import OVERFLOW
+from shardcase.tracing.records import OVERFLOW
 
 Stored = tuple[int, str, int]
 """The offset, dtype and number of elements of a tensor in a file."""

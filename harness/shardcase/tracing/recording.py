@@ -8,9 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from shardcase.worker.tracing import records, tensors
-from shardcase.worker.tracing.records import Parameter, Record
-from shardcase.worker.tracing.selections import Selection, count, whole
+from shardcase.tracing import records, tensors
+from shardcase.tracing.records import Parameter, Record
+from shardcase.tracing.selections import Selection, count, whole
 
 _Part = tuple[int, Any, tensors.Stored]
 """A rank, the selection that it holds as that was written, and its values."""

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from shardcase.diagnosis.checkpoints.description import Checkpoint
 from shardcase.diagnosis.checkpoints.folders import inspect
+from shardcase.preflight import arithmetic
+from shardcase.preflight.launch import Launch
 from shardcase.results.preflight import Problem, Remark
-from shardcase.verify.preflight import arithmetic
-from shardcase.verify.preflight.launch import Launch
 
 _PER_RANK = ("sat", "megatron", "deepspeed", "deepspeed-zero")
 """The formats in which each rank loads the file that has its number."""

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from shardcase.corpus.catalogue import load_catalogue, select_properties
 from shardcase.environments.variables import rank_variables
+from shardcase.preflight import arithmetic, release
 from shardcase.results.preflight import Problem
 from shardcase.running.runner import Runtime, Settings
-from shardcase.verify.preflight import arithmetic, release
 from shardcase.worker.places import FIXTURES
 
 ANSWERING = """

@@ -15,8 +15,8 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from shardcase.worker.tracing import records, shards, tensors
-from shardcase.worker.tracing.records import Record
+from shardcase.tracing import records, shards, tensors
+from shardcase.tracing.records import Record
 
 _QUERIES = 1024
 _LOOK_BACK = 200

@@ -10,8 +10,8 @@ from packaging.requirements import InvalidRequirement
 
 from shardcase.environments.spec import exact_version, name_of
 from shardcase.errors import BadInput, unknown
-from shardcase.verify.preflight.files import AUTO, Config, Table, read_deepspeed, read_yaml
-from shardcase.verify.preflight.model import Model
+from shardcase.preflight.files import AUTO, Config, Table, read_deepspeed, read_yaml
+from shardcase.preflight.model import Model
 
 Dtype = Literal["fp32", "bf16", "fp16"]
 Engine = Literal["deepspeed", "ddp", "fsdp", "transformers"]

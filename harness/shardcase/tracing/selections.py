@@ -8,8 +8,8 @@ from typing import Any, Generic, Protocol, TypeVar
 import torch
 from torch import Tensor
 
-from shardcase.worker.tracing import tensors
-from shardcase.worker.tracing.records import Intervals
+from shardcase.tracing import tensors
+from shardcase.tracing.records import Intervals
 
 Selection = slice | Tensor
 """A range where that will do, since an index is as large as the shard."""

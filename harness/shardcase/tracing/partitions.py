@@ -11,8 +11,8 @@ from collections.abc import Iterable, Iterator, Sequence
 import torch
 from torch import Tensor
 
-from shardcase.worker.tracing import names, tensors
-from shardcase.worker.tracing.selections import Piece, S, holds
+from shardcase.tracing import names, tensors
+from shardcase.tracing.selections import Piece, S, holds
 
 Order = Sequence[tuple[S, int]]
 """Tensors, each with its offset in a buffer."""

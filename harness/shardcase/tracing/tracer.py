@@ -22,12 +22,12 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.utils._python_dispatch import _disable_current_modes
 
-from shardcase.worker.tracing import optimizers, tensors
-from shardcase.worker.tracing.modules import Modules
-from shardcase.worker.tracing.randomness import Dropout
-from shardcase.worker.tracing.records import STRAY, DiskFull, Record, TracingError
-from shardcase.worker.tracing.selections import Piece
-from shardcase.worker.tracing.weights import Weight, Weights
+from shardcase.tracing import optimizers, tensors
+from shardcase.tracing.modules import Modules
+from shardcase.tracing.randomness import Dropout
+from shardcase.tracing.records import STRAY, DiskFull, Record, TracingError
+from shardcase.tracing.selections import Piece
+from shardcase.tracing.weights import Weight, Weights
 
 
 class _Enough(BaseException):

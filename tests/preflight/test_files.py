@@ -3,7 +3,7 @@ import json
 import pytest
 
 from shardcase.errors import BadInput
-from shardcase.verify.preflight.launch import Launch, Options
+from shardcase.preflight.launch import Launch, Options
 
 COMMENTED = """{
   // for one rank

@@ -9,10 +9,10 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor
 
-from shardcase.worker.tracing import tensors
-from shardcase.worker.tracing.partitions import likeliest_shares
-from shardcase.worker.tracing.recording import Entry
-from shardcase.worker.tracing.selections import (
+from shardcase.tracing import tensors
+from shardcase.tracing.partitions import likeliest_shares
+from shardcase.tracing.recording import Entry
+from shardcase.tracing.selections import (
     Piece,
     Selection,
     block,

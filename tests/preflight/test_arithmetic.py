@@ -1,7 +1,7 @@
 import pytest
 
+from shardcase.preflight import known
 from shardcase.results.preflight import GIB
-from shardcase.verify.preflight import known
 
 MICRO = {"train_micro_batch_size_per_gpu": 1}
 MIXTRAL = {"model_type": "mixtral", "num_local_experts": 8, "vocab_size": 32000}

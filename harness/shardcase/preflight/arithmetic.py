@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator
 from math import prod
 
+from shardcase.preflight.files import AUTO
+from shardcase.preflight.launch import BATCH_KEYS, Launch
 from shardcase.results.preflight import Problem, Remark
-from shardcase.verify.preflight.files import AUTO
-from shardcase.verify.preflight.launch import BATCH_KEYS, Launch
 
 Findings = Iterator[Problem | Remark]
 _FARTHEST = 100_000

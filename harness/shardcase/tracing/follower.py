@@ -10,11 +10,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from shardcase.worker.tracing import randomness, shards, tensors
-from shardcase.worker.tracing.placement import Placement
-from shardcase.worker.tracing.recording import Entry, Recording
-from shardcase.worker.tracing.records import Record
-from shardcase.worker.tracing.selections import (
+from shardcase.tracing import randomness, shards, tensors
+from shardcase.tracing.placement import Placement
+from shardcase.tracing.recording import Entry, Recording
+from shardcase.tracing.records import Record
+from shardcase.tracing.selections import (
     Piece,
     assign,
     compose,
@@ -24,8 +24,8 @@ from shardcase.worker.tracing.selections import (
     share_of,
     whole,
 )
-from shardcase.worker.tracing.tracer import Tracer, Update, unplaced
-from shardcase.worker.tracing.weights import Weight
+from shardcase.tracing.tracer import Tracer, Update, unplaced
+from shardcase.tracing.weights import Weight
 
 _LOOK_BACK = 200
 

@@ -12,8 +12,8 @@ import torch.distributed as dist
 from torch import Tensor
 from torch.optim import Optimizer
 
-from shardcase.worker.tracing import tensors
-from shardcase.worker.tracing.records import Record
+from shardcase.tracing import tensors
+from shardcase.tracing.records import Record
 
 _SETTINGS = ("lr", "weight_decay", "betas", "eps", "momentum", "amsgrad", "nesterov", "maximize")
 

@@ -6,11 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from shardcase.worker.tracing import tensors
-from shardcase.worker.tracing.records import Record
-from shardcase.worker.tracing.selections import Piece, Selection, intervals, label
-from shardcase.worker.tracing.tracer import Tracer, Update, unplaced
-from shardcase.worker.tracing.weights import Weight
+from shardcase.tracing import tensors
+from shardcase.tracing.records import Record
+from shardcase.tracing.selections import Piece, Selection, intervals, label
+from shardcase.tracing.tracer import Tracer, Update, unplaced
+from shardcase.tracing.weights import Weight
 
 
 class Recorder(Tracer):

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from shardcase.preflight.launch import Launch
 from shardcase.results.preflight import GIB, Memory, Problem
-from shardcase.verify.preflight.launch import Launch
 
 _LEFT_OUT = (
     "activations, communication buffers, the layers that are gathered for a moment, the CUDA "

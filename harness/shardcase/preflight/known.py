@@ -8,9 +8,9 @@ from packaging.utils import canonicalize_name
 from shardcase.corpus.catalogue import load_catalogue, select_properties
 from shardcase.corpus.loading import Case
 from shardcase.corpus.schema import LaunchConditions
+from shardcase.preflight import resuming
+from shardcase.preflight.launch import FRAMEWORKS, Launch, Options
 from shardcase.results.preflight import KnownFault
-from shardcase.verify.preflight import resuming
-from shardcase.verify.preflight.launch import FRAMEWORKS, Launch, Options
 
 
 def traits(launch: Launch) -> set[str]:

@@ -18,7 +18,7 @@ def watching(options: dict[str, Any] | None) -> AbstractContextManager[None]:
     """Trace whatever runs inside, if there are options. With a `reference` in them, follow it."""
     if options is None:
         return nullcontext()
-    from shardcase.worker.tracing.follower import Follower
-    from shardcase.worker.tracing.recorder import Recorder
+    from shardcase.tracing.follower import Follower
+    from shardcase.tracing.recorder import Recorder
 
     return (Follower if "reference" in options else Recorder)(options).watching()

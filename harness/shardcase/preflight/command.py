@@ -14,6 +14,10 @@ from shardcase.environments.overrides import written
 from shardcase.environments.spec import Spec
 from shardcase.errors import BadInput, CouldNotRun
 from shardcase.launch.options import DeviceChoice
+from shardcase.preflight import arithmetic, known, memory, miniature, release, resuming
+from shardcase.preflight.launch import Launch
+from shardcase.preflight.miniature import REFERENCE, TEMPLATE, Miniature
+from shardcase.preflight.release import Release
 from shardcase.results.folder import RunFolder
 from shardcase.results.preflight import Preflight, Problem
 from shardcase.results.verification import Divergence, VerifiedRun
@@ -21,10 +25,6 @@ from shardcase.running.check import active_python
 from shardcase.running.runner import Runtime, Settings
 from shardcase.verify import command, runs
 from shardcase.verify.launches import Side, preloading
-from shardcase.verify.preflight import arithmetic, known, memory, miniature, release, resuming
-from shardcase.verify.preflight.launch import Launch
-from shardcase.verify.preflight.miniature import REFERENCE, TEMPLATE, Miniature
-from shardcase.verify.preflight.release import Release
 
 _LACKING = re.compile(
     r"CUDA|\bnvcc\b|[Nn]inja|[Gg]loo.* (not |un)support|not implemented for|'CPU' backend"
