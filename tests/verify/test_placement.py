@@ -4,12 +4,12 @@ import pytest
 import torch
 from torch import nn
 
+from shardcase import tracing
 from shardcase.tracing import partitions, tensors
 from shardcase.tracing.placement import Placement, renamed
 from shardcase.tracing.recording import Recording
 from shardcase.tracing.selections import indices
 from shardcase.tracing.weights import Weights
-from shardcase.worker import tracing
 
 
 @pytest.fixture(params=[torch.float32, torch.bfloat16])
