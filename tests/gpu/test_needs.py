@@ -138,6 +138,27 @@ def test_a_shim_is_left_out_where_the_machine_has_the_real_thing(result_on, has_
     assert (result.verdict, result.shims) == ("passed", [] if has_it else ["scenario.mend"])
 
 
+@pytest.mark.parametrize("second_condition", ["has", "has_too"])
+def test_one_shim_does_not_pass_for_the_real_thing_of_the_next(result_on, second_condition):
+    shims = "".join(
+        f'[shims."scenario.{name}"]\nwhy = "None."\ndevices = ["cuda"]\n'
+        f'unless = "scenario.{unless}"\n'
+        for name, unless in [("pack", "has"), ("unpack", second_condition)]
+    )
+    functions = (
+        "applied = []\ndef has(): return bool(applied)\ndef has_too(): return bool(applied)\n"
+        "def pack(): applied.append('pack')\ndef unpack(): applied.append('unpack')\n"
+    )
+    result = result_on(
+        toml=[("[variants.wider]", f"{shims}[variants.wider]")],
+        scenario=[
+            ("def run", f"{functions}def run"),
+            (LOAD, f"assert applied == ['pack', 'unpack']; {LOAD}"),
+        ],
+    )
+    assert (result.verdict, result.shims) == ("passed", ["scenario.pack", "scenario.unpack"])
+
+
 @pytest.mark.parametrize(
     ("ahead", "free", "early"), [("1", 6, True), ("1", 5, False), ("", 6, False)]
 )

@@ -80,11 +80,7 @@ def _call(job: Message, context: Context) -> Message:
 
 def _run_scenario(job: Message, context: Context) -> Message:
     scenario = _import_file(job["code"])
-    for name, unless in job["shims"].items():
-        if unless and _shim_function(unless, scenario)():
-            notify(event="note", unneeded=name)
-        else:
-            _shim_function(name, scenario)()
+    _apply_shims(job["shims"], scenario)
     function = getattr(scenario, job["function"])
     reference.CHECKS.clear()
     reference.FAILED.clear()
@@ -92,6 +88,21 @@ def _run_scenario(job: Message, context: Context) -> Message:
     function(context, **job["params"])
     checks = [check | {"name": encodable(check["name"])} for check in reference.checks()]
     return {"checks": checks, "failed": sorted(reference.FAILED)}
+
+
+def _apply_shims(shims: dict[str, str | None], scenario: ModuleType) -> None:
+    """Applies each shim, unless its condition says that the machine has the real thing.
+
+    Every condition is asked first, and once. Asked later, it would take an earlier shim's
+    stand-in for the real thing.
+    """
+    conditions = dict.fromkeys(unless for unless in shims.values() if unless)
+    holds = {unless: _shim_function(unless, scenario)() for unless in conditions}
+    for name, unless in shims.items():
+        if unless and holds[unless]:
+            notify(event="note", unneeded=name)
+        else:
+            _shim_function(name, scenario)()
 
 
 def _shim_function(name: str, scenario: ModuleType) -> Callable[[], object]:
