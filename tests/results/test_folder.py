@@ -4,6 +4,7 @@ from xml.etree import ElementTree
 import pytest
 
 from shardcase.errors import Exit
+from shardcase.reporting.junit import junit
 from shardcase.results.folder import RunFolder, new_run_folder
 from shardcase.results.schema import Checked, Exploration, Result, Run
 
@@ -32,7 +33,7 @@ def test_junit_is_red_while_unfinished_and_when_nothing_ran(tmp_path):
     def errors():
         return [e.get("message") for e in ElementTree.parse(tmp_path / "junit.xml").iter("error")]
 
-    with RunFolder(tmp_path, Run.begun()) as folder:
+    with RunFolder(tmp_path, Run.begun(), junit) as folder:
         skip(folder, "wider", "\x00\x1b[31m<&>")
         assert errors() == ["the run did not finish"]
     assert errors() == ["nothing ran"]

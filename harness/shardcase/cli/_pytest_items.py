@@ -11,7 +11,7 @@ import pytest
 from shardcase.corpus.loading import load_case, load_property
 from shardcase.errors import ShardcaseError
 from shardcase.explore.command import Limits, PropertyTask
-from shardcase.results import terminal
+from shardcase.reporting import terminal
 from shardcase.results.schema import Explored
 from shardcase.running.runner import Runner, Settings
 from shardcase.running.schedule import batches

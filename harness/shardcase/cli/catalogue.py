@@ -10,8 +10,8 @@ from shardcase.corpus.loading import Case
 from shardcase.corpus.schema import TriggerSignature
 from shardcase.errors import Exit
 from shardcase.launch.options import DEVICES
+from shardcase.reporting.terminal import facts, table
 from shardcase.results import history
-from shardcase.results.terminal import facts, table
 
 _BRIEF = {"title", "library", "kind", "symptom", "tags", "source", "fixed_in", "deprecated"}
 

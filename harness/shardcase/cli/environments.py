@@ -16,7 +16,7 @@ from shardcase.environments import downloads, locks, store
 from shardcase.environments import pack as packs
 from shardcase.environments.spec import Spec
 from shardcase.errors import BadInput, CouldNotRun, Exit, UnmetNeed
-from shardcase.results.terminal import table
+from shardcase.reporting.terminal import table
 from shardcase.running.health import Finding, examine
 from shardcase.running.runner import Settings
 

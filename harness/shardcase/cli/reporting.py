@@ -11,8 +11,8 @@ from shardcase.errors import Exit
 from shardcase.reporting.comparison import REGRESSIONS, Change, described
 from shardcase.reporting.comparison import compare as compare_runs
 from shardcase.reporting.report import write_reports
+from shardcase.reporting.terminal import facts
 from shardcase.results.folder import load
-from shardcase.results.terminal import facts
 
 _HEADINGS = {
     "broken": "Newly broken",

@@ -16,7 +16,7 @@ from shardcase.corpus.catalogue import load_catalogue
 from shardcase.errors import BadInput, Exit, unknown
 from shardcase.preflight import known as known_faults
 from shardcase.preflight.launch import Options
-from shardcase.results import terminal
+from shardcase.reporting import terminal
 from shardcase.results.folder import RunFolder
 from shardcase.results.schema import Explored
 from shardcase.running import accepting

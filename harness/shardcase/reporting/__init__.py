@@ -1,1 +1,4 @@
-"""From saved run folders to a `comparison` and a `report`, and the generated `docs`."""
+"""All rendering of results: for the `terminal`, as `junit` XML, and as a `report` or `comparison`.
+
+It also generates the `docs` that are made from data. It starts no rank and decides no verdict.
+"""

@@ -1,1 +1,4 @@
-"""What a run leaves behind: the formats (`schema`), the `folder`, `junit` and the `terminal`."""
+"""What a command leaves behind, as data: the stored formats, their exit codes, and the `folder`.
+
+Nothing here renders a result for a reader. That is the job of `reporting`.
+"""

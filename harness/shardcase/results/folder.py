@@ -3,7 +3,7 @@
 import json
 import secrets
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timezone
 from pathlib import Path
@@ -15,7 +15,6 @@ from pydantic import ValidationError
 from shardcase._support.files import write_atomically
 from shardcase._support.redaction import public, redacted
 from shardcase.errors import BadInput
-from shardcase.results.junit import junit, verification_junit
 from shardcase.results.schema import (
     Checked,
     Document,
@@ -45,11 +44,14 @@ class RunFolder(Generic[D]):
     """Keeps one document whole on disk as it grows, and never overwrites another run's.
 
     Leaving it as a context manager without an error marks the document as finished. With no
-    `path`, nothing is written.
+    `path`, nothing is written. `junit` renders the document as junit.xml, at every save.
     """
 
-    def __init__(self, path: Path | None, document: D) -> None:
+    def __init__(
+        self, path: Path | None, document: D, junit: Callable[[D], str] | None = None
+    ) -> None:
         self.path, self.document = path, document
+        self._junit = junit
         self._lock: FileLock | None = None
         self._due = 0.0
         if path:
@@ -89,6 +91,10 @@ class RunFolder(Generic[D]):
     def json(self) -> Any:
         return public(self.document.model_dump(mode="json"))
 
+    def published(self) -> D:
+        """The document as it is stored: with no secret and no folder of this machine in it."""
+        return type(self.document).model_validate(self.json())
+
     def add_logs(self, logs: Mapping[str, str]) -> None:
         for name, log in logs.items() if self.path else ():
             write_atomically(Path(self.path or "", name), redacted(log))
@@ -99,10 +105,8 @@ class RunFolder(Generic[D]):
             return
         data = self.json()
         write_atomically(self.path / self.document.FILES[0], json.dumps(data, indent=1) + "\n")
-        if isinstance(self.document, Run):
-            write_atomically(self.path / "junit.xml", junit(Run.model_validate(data)))
-        elif isinstance(self.document, Verification):
-            write_atomically(self.path / "junit.xml", verification_junit(Verification(**data)))
+        if self._junit:
+            write_atomically(self.path / "junit.xml", self._junit(self.published()))
         # The file grows with the run, and writing it must stay a small part of the time.
         self._due = time.monotonic() + max(_SAVE_SECONDS, 30 * (time.monotonic() - began))
 

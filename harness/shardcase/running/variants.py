@@ -13,6 +13,7 @@ from shardcase.environments.spec import Spec
 from shardcase.errors import unknown
 from shardcase.launch.options import Device
 from shardcase.launch.outcome import Outcome
+from shardcase.reporting.junit import junit
 from shardcase.results.folder import RunFolder, new_run_folder
 from shardcase.results.schema import (
     CaseRecord,
@@ -190,7 +191,8 @@ def run_variants(
 ) -> RunFolder[Run]:
     run = Run.begun(cases={task.case.id: CaseRecord.of(task.case) for task in tasks})
     run.missing = list(broken)
-    folder, order = RunFolder(out or new_run_folder(), run), [task.name for task in tasks]
+    folder = RunFolder(out or new_run_folder(), run, junit)
+    order = [task.name for task in tasks]
 
     def keep(finished: Finished) -> None:
         folder.add_logs(finished.logs)

@@ -21,8 +21,8 @@ from shardcase.corpus.signature import listed
 from shardcase.environments.installer import Progress
 from shardcase.environments.spec import Spec, name_of
 from shardcase.errors import BadInput, CouldNotRun, Unexpected, unknown
+from shardcase.reporting.terminal import details
 from shardcase.results.schema import EnvironmentRecord, Result
-from shardcase.results.terminal import details
 from shardcase.running.check import tasks_on
 from shardcase.running.judge import Subject, conclude
 from shardcase.running.runner import Runner, Settings, Trial

@@ -13,6 +13,7 @@ from shardcase.environments.overrides import all_pinned
 from shardcase.environments.spec import Spec, name_of
 from shardcase.errors import BadInput, ShardcaseError
 from shardcase.launch.options import DeviceChoice, Launcher
+from shardcase.reporting.junit import verification_junit
 from shardcase.results.folder import RunFolder
 from shardcase.results.schema import ErrorRecord
 from shardcase.results.verification import Verification, VerifiedRun
@@ -99,7 +100,7 @@ def verify(
     document = Verification.begun(script=str(request.script), reference=request.reference.text)
     document.missing = [run.text for run in request.runs]
     with (
-        RunFolder(out, document) as folder,
+        RunFolder(out, document, verification_junit) as folder,
         tempfile.TemporaryDirectory(prefix="shardcase-", ignore_cleanup_errors=True) as scratch,
     ):
         launches = Launches(request.script, sides, Path(scratch), request.timeout, request.launcher)
