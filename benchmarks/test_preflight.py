@@ -10,7 +10,7 @@ import pytest
 from shardcase.environments.variables import rank_variables
 from shardcase.preflight.miniature import TEMPLATE
 from shardcase.running.runner import Runtime, Settings
-from shardcase.triage.scripts import script_spec
+from shardcase.running.scripts import script_spec
 
 LAUNCHES = {"1B on 8": (16, 2048, 32, 8), "405B on 16384": (126, 16384, 128, 16384)}
 ZERO2 = {"train_micro_batch_size_per_gpu": 1, "gradient_accumulation_steps": 4}

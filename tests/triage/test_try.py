@@ -2,7 +2,7 @@ import psutil
 import pytest
 
 from shardcase.errors import BadInput
-from shardcase.triage.scripts import script_spec
+from shardcase.running.scripts import script_spec
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from planted import PACKAGES, SCRIPTS
 from shardcase.environments.installer import silent
 from shardcase.environments.spec import Spec
 from shardcase.running.runner import Runner, Settings
-from shardcase.triage.scripts import script_spec
+from shardcase.running.scripts import script_spec
 from shardcase.verify import command
 from shardcase.verify.launches import Side
 

@@ -9,7 +9,7 @@ import pytest
 from shardcase.errors import BadInput
 from shardcase.verify import runs
 from shardcase.verify.command import Request
-from shardcase.verify.launches import depends_on_hashes
+from shardcase.verify.request import depends_on_hashes
 
 EXAMPLE = Path(__file__).parents[2] / "docs" / "examples" / "train.py"
 

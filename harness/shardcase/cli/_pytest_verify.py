@@ -10,7 +10,7 @@ from shardcase.environments.spec import Spec
 from shardcase.launch.options import Launcher
 from shardcase.results.verification import VerifiedRun
 from shardcase.running.runner import Runner
-from shardcase.triage.scripts import TIMEOUT
+from shardcase.running.scripts import TIMEOUT
 from shardcase.verify import command
 from shardcase.verify.launches import Side
 

@@ -46,6 +46,9 @@ SlurmOptions = Annotated[
     Strings, option("--slurm-option", "KEY=VALUE", "For sbatch, such as gres=gpu:2. Repeatable.")
 ]
 Out = Annotated[Path | None, option("--out", "DIR", "The run folder to save in.")]
+InPlace = Annotated[
+    bool, option("--in-place", None, "Let the script change your real files, with no private view.")
+]
 With = Annotated[
     Strings,
     option("--with", "REQ", "A requirement, checkout or git URL. A bare name is the newest."),

@@ -14,10 +14,11 @@ from shardcase.cli._shared import argument, option
 from shardcase.errors import BadInput, Exit
 from shardcase.launch.options import MAX_WORLD_SIZE
 from shardcase.running.runner import Runner, Settings
+from shardcase.running.scripts import TIMEOUT
 from shardcase.triage import bisect as bisection
 from shardcase.triage.export import export_case, export_finding
 from shardcase.triage.new import new_case
-from shardcase.triage.scripts import TIMEOUT, Script, try_script
+from shardcase.triage.scripts import Script, try_script
 
 AsOf = Annotated[str | None, option("--as-of", "DATE", "Other packages as on YYYY-MM-DD.")]
 RankCount = Annotated[

@@ -9,7 +9,7 @@ from shardcase.cli import _shared as shared
 from shardcase.cli._shared import Strings, argument, option
 from shardcase.launch.options import Launcher
 from shardcase.reporting.report import write_reports
-from shardcase.triage.scripts import TIMEOUT
+from shardcase.running.scripts import TIMEOUT
 from shardcase.verify import command
 
 
@@ -38,6 +38,7 @@ def verify(
         Launcher | None, option("--launcher", None, "Default: fork, or spawn if it iterates a set.")
     ] = None,
     timeout: Annotated[int, option("--timeout", "SECONDS", "For each launch.", min=1)] = TIMEOUT,
+    in_place: shared.InPlace = False,
     out: shared.Out = None,
     as_json: shared.JsonFlag = False,
 ) -> None:
@@ -51,6 +52,7 @@ def verify(
         steps=steps,
         timeout=timeout,
         launcher=launcher,
+        in_place=in_place,
     )
     requirements = given or (), reference_given or ()
     with command.sides_for(script, python, *requirements, device, shared.say) as sides:

@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from shardcase.errors import Exit
-from shardcase.launch.options import Device
+from shardcase.launch.options import Device, Protection
 from shardcase.results.schema import Document, ErrorRecord, Record
 
 RunVerdict = Literal["equal", "diverges", "failed", "could-not-tell"]
@@ -106,6 +106,10 @@ class Verification(Document):
     script: str
     reference: str
     runs: list[VerifiedRun] = Field(default_factory=list)
+    protection: Protection | None = None
+    """What kept the script's writes away from the user's files."""
+    notes: list[str] = Field(default_factory=list)
+    """Sentences on how the script was launched, which hold for every run."""
 
     def exit_code(self) -> Exit:
         verdicts = {run.verdict for run in self.runs}
@@ -126,4 +130,4 @@ class Verification(Document):
                 label.ljust(width if width <= 24 else 4) + line
                 for label, line in zip(labels, own, strict=False)
             ]
-        return "\n".join(lines)
+        return "\n".join([*lines, *self.notes])

@@ -25,10 +25,10 @@ from shardcase.environments.spec import TORCH, Spec, exact_version, name_of
 from shardcase.errors import BadInput, CouldNotRun
 from shardcase.launch.outcome import Failure
 from shardcase.running.runner import Runner, Settings
+from shardcase.running.scripts import moment, read_script, script_spec
 from shardcase.running.variants import VariantTask
 from shardcase.triage import log
 from shardcase.triage.rewriting import scenario_of
-from shardcase.triage.scripts import moment, read_script, script_spec
 from shardcase.triage.source import imports_of
 
 _LONGEST_ID = 100

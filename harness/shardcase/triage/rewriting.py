@@ -5,7 +5,7 @@ import io
 import tokenize
 from collections.abc import Iterator
 
-from shardcase.triage.scripts import BLOCK
+from shardcase.running.scripts import BLOCK
 from shardcase.triage.source import DEFINITIONS, bound_by
 
 

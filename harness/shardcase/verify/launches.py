@@ -1,26 +1,29 @@
 """Launching the script under the tracer, in the reference's environment or in the runs'."""
 
-import ast
+import contextlib
 import json
+import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
 
 from shardcase.corpus.schema import Phase
 from shardcase.environments.spec import Spec
-from shardcase.launch.options import Device, Launcher
+from shardcase.launch.options import Device
 from shardcase.launch.outcome import Failure
+from shardcase.results.verification import Verification
 from shardcase.running.judge import Subject, exit_status
-from shardcase.running.runner import Runner, Trial
+from shardcase.running.runner import Trial
 from shardcase.tracing import records
 from shardcase.tracing.records import Record
 from shardcase.verify.divergence import CannotTell
+from shardcase.verify.request import Request
 from shardcase.verify.runs import Leg
+from shardcase.verify.sides import Role, Side
 from shardcase.worker.places import PACKAGE
 
-Role = Literal["reference", "run"]
+__all__ = ["Launches", "Role", "ScriptFailed", "Side", "Workspace", "preloading"]
 
 # Every optimizer imports the first, which takes longer than a small model's whole training.
 _PRELOAD = ("torch._dynamo", "shardcase.tracing.follower")
@@ -59,35 +62,60 @@ def _without_ours(traceback: str) -> str:
 
 
 @dataclass(frozen=True)
-class Side:
-    """An environment, and the runner that keeps its server warm."""
+class Workspace:
+    """The files of one pass of a run. A later leg sees what an earlier leg wrote."""
 
-    runner: Runner
-    spec: Spec
+    shared: Path
+    """What `{dir}` stands for."""
 
 
 class Launches:
-    def __init__(
-        self,
-        script: Path,
-        sides: Mapping[Role, Side],
-        scratch: Path,
-        timeout: float,
-        launcher: Launcher,
-    ) -> None:
-        self._script, self._sides, self._scratch = script.absolute(), sides, scratch
-        self._timeout, self._launcher = timeout, launcher
+    """Every launch of one verification, and the scratch space that they write in."""
+
+    def __init__(self, request: Request, sides: Mapping[Role, Side], out: Path | None) -> None:
+        self._request, self._sides, self._out = request, sides, out
+        self._script = request.script.absolute()
+        self._scratch = Path(tempfile.mkdtemp(prefix="shardcase-"))
         self.device: Device | None = None
+
+    def __enter__(self) -> "Launches":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        shutil.rmtree(self._scratch, ignore_errors=True)
+
+    def describe(self, verification: Verification) -> None:
+        """Record how the launches so far were made."""
+        verification.protection = "none"
 
     def folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self._scratch))
 
+    @contextlib.contextmanager
+    def workspace(self) -> Iterator[Workspace]:
+        """Files as the user has them, for all legs of one pass. What they write goes afterwards."""
+        shared = self.folder()
+        try:
+            yield Workspace(shared)
+        finally:
+            shutil.rmtree(shared, ignore_errors=True)
+
     def trace(
-        self, role: Role, leg: Leg, shared: Path, options: Record, *, doing: str, seed: int = 0
+        self,
+        role: Role,
+        leg: Leg,
+        workspace: Workspace,
+        options: Record,
+        *,
+        doing: str,
+        seed: int = 0,
     ) -> Path:
-        """Returns the trace's folder. `shared` is what `{dir}` stands for."""
+        """Launch one leg, and return the folder of its trace."""
         folder = self.folder()
-        arguments = [word.replace("{dir}", str(shared)) for word in leg.arguments]
+        arguments = [
+            word.replace("{dir}", str(workspace.shared)).replace("{ranks}", str(leg.ranks))
+            for word in leg.arguments
+        ]
         params: Record = {"arguments": arguments, "trace": {**options, "folder": str(folder)}}
         self._sides[role].runner.progress(f"Running {doing}")
         trial = self._run(role, self._script, Phase(world_size=leg.ranks, params=params), seed)
@@ -114,9 +142,9 @@ class Launches:
     def _run(self, role: Role, code: Path, phase: Phase, seed: int = 0) -> Trial:
         side = self._sides[role]
         spec = preloading(side.spec)
-        launcher = self._launcher if code == self._script else None
+        launcher = self._request.launcher if code == self._script else None
         subject = Subject(
-            spec, code, [phase], self._timeout, "script", proofs=(), launcher=launcher
+            spec, code, [phase], self._request.timeout, "script", proofs=(), launcher=launcher
         )
         return side.runner.run(subject, seed)
 
@@ -142,28 +170,3 @@ class Launches:
 
 def preloading(spec: Spec) -> Spec:
     return replace(spec, preload=(*spec.preload, *_PRELOAD))
-
-
-def depends_on_hashes(source: str) -> bool:
-    """Whether it calls `hash` or goes through a set. Forked ranks would hide that those differ."""
-    try:
-        nodes = list(ast.walk(ast.parse(source)))
-    except SyntaxError:
-        return False
-
-    def calls(node: ast.AST, *names: str) -> bool:
-        return isinstance(node, ast.Call) and getattr(node.func, "id", None) in names
-
-    def is_set(node: ast.AST) -> bool:
-        if isinstance(node, ast.BinOp):
-            return is_set(node.left) or is_set(node.right)
-        return isinstance(node, ast.Set | ast.SetComp) or calls(node, "set", "frozenset")
-
-    assigned = (n.targets for n in nodes if isinstance(n, ast.Assign) and is_set(n.value))
-    sets = {ast.unparse(target) for targets in assigned for target in targets}
-    listed = [n.iter for n in nodes if isinstance(n, ast.For | ast.comprehension)]
-    for node in nodes:
-        if isinstance(node, ast.Call) and calls(node, "list", "tuple", "enumerate", "zip"):
-            listed += node.args
-    ordered = any(is_set(node) or ast.unparse(node) in sets for node in listed)
-    return ordered or any(calls(node, "hash") for node in nodes)

@@ -69,15 +69,17 @@ class Procedure:
         return plain
 
     def _follow(self, run: Run, reference: Reference, adopt: str | None = None) -> list[Trace]:
-        shared, legs = self._launches.folder(), list[Trace]()
-        for number, leg in enumerate(run.legs):
-            start = legs[-1].stop if legs else 0
-            options = {**reference.to_follow, "start": start, "adopt": None if start else adopt}
-            doing = repr(run.text) if len(run.legs) == 1 else f"leg {number + 1} of {run.text!r}"
-            legs.append(Trace(self._launches.trace("run", leg, shared, options, doing=doing)))
-            if legs[-1].says("stopped"):  # before it could save
-                break
-        shutil.rmtree(shared, ignore_errors=True)
+        legs: list[Trace] = []
+        with self._launches.workspace() as files:
+            for number, leg in enumerate(run.legs):
+                start = legs[-1].stop if legs else 0
+                options = {**reference.to_follow, "start": start, "adopt": None if start else adopt}
+                doing = (
+                    repr(run.text) if len(run.legs) == 1 else f"leg {number + 1} of {run.text!r}"
+                )
+                legs.append(Trace(self._launches.trace("run", leg, files, options, doing=doing)))
+                if legs[-1].says("stopped"):  # before it could save
+                    break
         return legs
 
     def _attempt(self, run: Run, *, dropout: bool) -> Attempt:

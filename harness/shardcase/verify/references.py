@@ -23,8 +23,10 @@ class References:
         self._twins: dict[tuple[Path, float], Trace] = {}
 
     def _launch(self, options: Record, doing: str, seed: int = 0) -> Path:
-        shared = self._launches.folder()
-        return self._launches.trace("reference", self._leg, shared, options, doing=doing, seed=seed)
+        with self._launches.workspace() as files:
+            return self._launches.trace(
+                "reference", self._leg, files, options, doing=doing, seed=seed
+            )
 
     def recorded(self, *, dropout: bool) -> Reference:
         if dropout not in self._recorded:

@@ -1,0 +1,55 @@
+"""The environments in which the reference and the runs are launched."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from shardcase.environments.installer import Progress
+from shardcase.environments.overrides import all_pinned
+from shardcase.environments.spec import Spec, name_of
+from shardcase.errors import BadInput
+from shardcase.launch.options import DeviceChoice
+from shardcase.running.check import active_python
+from shardcase.running.runner import Runner, Settings
+from shardcase.running.scripts import BLOCK, read_script, script_spec
+
+Role = Literal["reference", "run"]
+
+
+@dataclass(frozen=True)
+class Side:
+    """An environment, and the runner that keeps its server warm."""
+
+    runner: Runner
+    spec: Spec
+
+
+@contextlib.contextmanager
+def sides_for(
+    script: Path,
+    python: str | None,
+    given: Sequence[str],
+    reference_given: Sequence[str],
+    device: DeviceChoice,
+    say: Progress,
+) -> Iterator[dict[Role, Side]]:
+    """The user's own environment, unless requirements are given or the script declares some."""
+    if python == "":
+        raise BadInput("--python: the path is empty.")
+    with contextlib.ExitStack() as stack:
+
+        def side(requirements: Sequence[str], own: str | None) -> Side:
+            spec = Spec(script.name) if own else script_spec(script, requirements, None)
+            settings = Settings.checked(device, python=own, given=requirements, progress=say)
+            return Side(stack.enter_context(Runner(settings, say)), spec)
+
+        built = given or BLOCK.search(read_script(script))
+        ours = theirs = side(given, python if built or python is not None else active_python())
+        if reference_given:
+            blank = Spec(script.name)
+            replaced = set(map(name_of, all_pinned(reference_given, blank)))
+            kept = [line for line in given if name_of(all_pinned([line], blank)[0]) not in replaced]
+            theirs = side([*kept, *reference_given], python)
+        yield {"reference": theirs, "run": ours}
