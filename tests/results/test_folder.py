@@ -41,10 +41,11 @@ def test_junit_is_red_while_unfinished_and_when_nothing_ran(tmp_path):
 
 
 def test_each_command_claims_only_its_own_file(tmp_path):
-    (tmp_path / "check.json").write_text("earlier")
+    earlier = Checked(missing=["earlier"]).model_dump_json()
+    (tmp_path / "check.json").write_text(earlier)
     with RunFolder(tmp_path, Checked()) as first, RunFolder(tmp_path, Exploration()) as other:
         assert first.path == other.path == tmp_path
         with RunFolder(tmp_path, Checked()) as second:
             assert second.path.parent == tmp_path
-    assert [path.read_text() for path in tmp_path.glob("earlier/*/check.json")] == ["earlier"]
+    assert [path.read_text() for path in tmp_path.glob("earlier/*/check.json")] == [earlier]
     assert json.loads((tmp_path / "check.json").read_text())["results"] == []

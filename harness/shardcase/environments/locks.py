@@ -14,7 +14,7 @@ from pathlib import Path
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import Version
 
-from shardcase._support import paths
+from shardcase._support import ownership, paths
 from shardcase._support.files import digest, read_text, write_atomically
 from shardcase.environments import libraries
 from shardcase.environments.installer import (
@@ -162,8 +162,15 @@ def write_lock(spec: Spec, *, upgrade: bool = False, progress: Progress = silent
     resolved = _resolve(spec, preferred, progress)
     if is_current(spec) and resolved == known_pins(spec):
         return False
+    if spec.lock.exists() and not _is_ours(spec.lock):
+        copy = ownership.keep_a_copy(spec.lock)
+        progress(f"{spec.lock} was not written by shardcase. A copy is kept as {copy}")
     write_atomically(spec.lock, _text(_HEADER.format(spec.inputs), resolved))
     return True
+
+
+def _is_ours(lock: Path) -> bool:
+    return _HEADER.partition("{")[0] in (_read(lock) or "") or ownership.is_ours(lock)
 
 
 def _resolve(spec: Spec, preferred: Sequence[str], progress: Progress) -> list[str]:

@@ -5,7 +5,6 @@ replace, and reads the rest from the user's own folders, private builds included
 """
 
 import contextlib
-import shutil
 from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
@@ -13,6 +12,7 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
+from shardcase._support import ownership
 from shardcase.environments import store
 from shardcase.environments.installer import Progress, input_arguments, run_uv, write_lines
 from shardcase.environments.interpreter import Interpreter, probe
@@ -44,7 +44,7 @@ def overlaid(own: Interpreter, given: Sequence[str], progress: Progress) -> Inte
         install = ["pip", "install", "--python", str(folder / "bin" / "python"), "-r", *inputs]
         run_uv(install, cwd=folder, task=task, progress=progress)
         for left in list(site.glob(f"*.dist-info/{_STAND_IN}")):
-            shutil.rmtree(left.parent)
+            ownership.remove(left.parent)
         # These files are read in the order of their names, and an editable install's comes first.
         write_lines(site / "~own.pth", (f"import site; site.addsitedir({s!a})" for s in sites))
 

@@ -10,7 +10,6 @@ import platform
 import re
 import shutil
 import sys
-import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
@@ -22,7 +21,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from pydantic import BaseModel, Field, ValidationError
 
-from shardcase._support import paths
+from shardcase._support import ownership, paths
 from shardcase.environments import locks, pythons, store
 from shardcase.environments.installer import Progress, run_uv
 from shardcase.environments.interpreter import Interpreter
@@ -62,11 +61,10 @@ def write_pack(
     path: Path, specs: Sequence[Spec], *, python: str | None, torch: bool, progress: Progress
 ) -> Manifest:
     """`python` is the host's version, if not each case's own."""
-    if path.exists():
-        raise BadInput(f"--out: {path} already exists, and is left as it is. Choose another name.")
+    ownership.refuse_if_taken(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".shardcase-", dir=path.parent) as scratch:
-        with zipfile.ZipFile(Path(scratch, "pack"), "w", zipfile.ZIP_DEFLATED) as archive:
+    with ownership.scratch(path.parent, ".shardcase-") as scratch:
+        with zipfile.ZipFile(scratch / "pack", "w", zipfile.ZIP_DEFLATED) as archive:
             environments = []
             for spec in specs:
                 progress(f"Packing {spec.label}")
@@ -86,7 +84,7 @@ def write_pack(
                 schema_version=1, platform=_platform(), has_torch=torch, environments=environments
             )
             archive.writestr(_MANIFEST, manifest.model_dump_json(indent=1))
-        Path(scratch, "pack").rename(path)
+        ownership.place_new(scratch / "pack", path)
     return manifest
 
 
@@ -100,8 +98,7 @@ def _add_environment(
 ) -> list[str]:
     """Installed as a build would install it, so that sdists arrive built and settings apply."""
     paths.cache().mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".pack-", dir=paths.cache()) as scratch:
-        folder = Path(scratch)
+    with ownership.scratch(paths.cache(), ".pack-") as folder:
         where = ["--target", str(folder / "site"), "--python-version", python]
         # torch's own Python dependencies come along, so that only its binaries are the host's.
         wanted = spec if torch else spec.changed(spec.label, _beside_torch(spec, pins))
@@ -119,8 +116,8 @@ def _add_shardcase(archive: zipfile.ZipFile, python: str, progress: Progress) ->
     own = metadata.distribution("shardcase")
     spec = Spec("shardcase", python, tuple(r for r in own.requires or () if "extra ==" not in r))
     _add_environment(archive, spec, [], python, True, progress)
-    with tempfile.TemporaryDirectory(prefix="shardcase-") as scratch:
-        folder, checkout = Path(scratch), paths.data("cases").parent
+    with ownership.scratch() as folder:
+        checkout = paths.data("cases").parent
         if not (checkout / "pyproject.toml").exists():
             _add_wheel(archive, own, folder)
             return
@@ -154,18 +151,18 @@ def _add_wheel(archive: zipfile.ZipFile, installed: metadata.Distribution, scrat
         csv.writer(record).writerows([n, "", ""] for n in [*wheel.namelist(), f"{info}/RECORD"])
         wheel.writestr(f"{info}/RECORD", record.getvalue())
     archive.write(scratch / name, f"wheels/{name}")
-    (scratch / name).unlink()
+    ownership.remove(scratch / name)
     return name
 
 
 def unpack(path: Path, host: Interpreter | None, progress: Progress) -> Manifest:
     """Build the pack's environments in the cache. With `host`, over that interpreter's torch."""
     paths.cache().mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".pack-", dir=paths.cache()) as scratch:
-        manifest = _extract(path, Path(scratch), host)
+    with ownership.scratch(paths.cache(), ".pack-") as scratch:
+        manifest = _extract(path, scratch, host)
         for packed in {(p.python, *p.pins): p for p in manifest.environments}.values():
             progress(f"Unpacking {packed.label}")
-            _build(packed, Path(scratch), host, progress)
+            _build(packed, scratch, host, progress)
     for packed in manifest.environments:
         if packed.resolution:
             locks.keep_resolution(packed.resolution, packed.pins)

@@ -5,7 +5,6 @@ import dataclasses
 import json
 import os
 import platform
-import shutil
 import sys
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
@@ -14,7 +13,7 @@ import psutil
 from filelock import FileLock, Timeout
 from packaging.utils import canonicalize_name
 
-from shardcase._support import paths
+from shardcase._support import ownership, paths
 from shardcase._support.files import digest, write_atomically
 from shardcase.environments import bytecode, locks, pythons, torch_build
 from shardcase.environments.installer import (
@@ -28,7 +27,7 @@ from shardcase.environments.installer import (
 from shardcase.environments.spec import Spec, name_of
 from shardcase.errors import CouldNotRun, UnmetNeed
 
-_MARKER = "shardcase.json"
+_MARKER = ownership.BUILT
 
 
 def _root() -> Path:
@@ -230,14 +229,18 @@ def install(
 
 
 def _remove(folder: Path) -> None:
-    (folder / _MARKER).unlink(missing_ok=True)
-    shutil.rmtree(folder, ignore_errors=True)
-    shutil.rmtree(bytecode.folder_for(folder), ignore_errors=True)
-    shutil.rmtree(extensions_of(folder / "bin" / "python"), ignore_errors=True)
+    """The caller holds the folder's lock."""
+    ownership.remove(folder / _MARKER)  # first, so that half an environment never counts as built
+    ownership.remove(folder)
+    ownership.remove_bytecode(bytecode.folder_for(folder))
+    extensions = extensions_of(folder / "bin" / "python")
+    if ownership.is_ours(extensions):
+        ownership.remove(extensions)
 
 
 def present() -> list[Path]:
-    return sorted(path for path in _root().glob("*") if path.is_dir())
+    """Our environments, whole or not. The cache may be a disk that has the user's too."""
+    return ownership.cache_entries(_root().name)
 
 
 def prune(keep: Collection[Path]) -> list[Path]:
@@ -251,6 +254,8 @@ def prune(keep: Collection[Path]) -> list[Path]:
             _remove(folder)
             removed.append(folder)
     if not present():
-        for name in ("locks", "extensions", "shared-gpus", bytecode.prefix().name):
-            shutil.rmtree(paths.cache() / name, ignore_errors=True)
+        for section in ("locks", "extensions", "shared-gpus"):
+            for entry in ownership.cache_entries(section):
+                ownership.remove(entry)
+        ownership.remove_bytecode(bytecode.prefix())
     return removed

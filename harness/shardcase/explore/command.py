@@ -15,7 +15,7 @@ from hypothesis.errors import NoSuchExample
 from pydantic import ValidationError
 
 from shardcase._support import paths
-from shardcase._support.files import new_folder
+from shardcase._support.ownership import new_folder
 from shardcase._support.redaction import redacted
 from shardcase.corpus import drafting
 from shardcase.corpus.catalogue import select_properties

@@ -6,7 +6,7 @@ import os
 import re
 from pathlib import Path
 
-from shardcase._support import paths
+from shardcase._support import ownership, paths
 from shardcase._support.files import digest, write_atomically
 from shardcase.errors import CouldNotRun
 from shardcase.launch.gpus import Gpu
@@ -33,8 +33,8 @@ def why_not_shared(session: Session, gpu: Gpu, build: str) -> str | None:
 
 
 def forget_answers() -> None:
-    for kept in _folder().glob("*.json"):
-        kept.unlink(missing_ok=True)
+    for kept in ownership.cache_entries(_folder().name):
+        ownership.remove(kept)
 
 
 def _folder() -> Path:

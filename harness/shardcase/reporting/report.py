@@ -14,6 +14,7 @@ from markupsafe import Markup
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
+from shardcase._support import ownership
 from shardcase._support.files import write_atomically
 from shardcase.errors import BadInput
 from shardcase.reporting.comparison import Comparison, compare, described
@@ -227,10 +228,19 @@ def render(runs: Sequence[Saved], form: Literal["html", "md"]) -> str:
     )
 
 
-def write_reports(folders: Sequence[Path], out: Path | None) -> Iterator[Path]:
+def write_reports(folders: Sequence[Path], out: Path | None) -> list[Path]:
+    """Returns the HTML page and the Markdown. Earlier reports that differ are moved aside."""
     if out and out.exists() and not out.is_dir():
         raise BadInput(f"--out: {out} is a file. Name a folder.")
     runs = sorted(map(load, dict.fromkeys(folders)), key=lambda saved: saved.started)
-    for form in ("html", "md"):
-        write_atomically(path := (out or runs[-1].folder) / f"report.{form}", render(runs, form))
-        yield path
+    folder = out or runs[-1].folder
+    pages = {"report.html": render(runs, "html"), "report.md": render(runs, "md")}
+    changed = [name for name, text in pages.items() if not _holds(folder / name, text)]
+    ownership.make_room(folder, changed)
+    for name in changed:
+        write_atomically(folder / name, pages[name])
+    return [folder / name for name in pages]
+
+
+def _holds(path: Path, text: str) -> bool:
+    return path.is_file() and path.read_bytes() == text.encode(errors="backslashreplace")

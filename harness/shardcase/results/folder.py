@@ -1,7 +1,6 @@
 """A run folder: the one way to write a document into it, and the one way to read it back."""
 
 import json
-import secrets
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from typing import Any, Generic, TypeVar
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
+from shardcase._support import ownership
 from shardcase._support.files import write_atomically
 from shardcase._support.redaction import public, redacted
 from shardcase.errors import BadInput
@@ -32,16 +32,12 @@ D = TypeVar("D", bound=Document)
 _SAVE_SECONDS = 2
 
 
-def _unique_name(moment: datetime | None = None) -> str:
-    return f"{moment or now():%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
-
-
 def new_run_folder() -> Path:
-    return Path("results", "runs", _unique_name())
+    return Path("results", "runs", ownership.unique_name(now()))
 
 
 class RunFolder(Generic[D]):
-    """Keeps one document whole on disk as it grows, and never overwrites another run's.
+    """Keeps one document whole on disk as it grows, and overwrites nothing that was there.
 
     Leaving it as a context manager without an error marks the document as finished. With no
     `path`, nothing is written. `junit` renders the document as junit.xml, at every save.
@@ -68,14 +64,13 @@ class RunFolder(Generic[D]):
         try:
             self._lock.acquire(blocking=False)
         except Timeout:
-            self._claim(folder / _unique_name())
+            self._claim(folder / ownership.unique_name(now()))
             return
-        if earlier := [path for name in names if (path := folder / name).exists()]:
-            written = datetime.fromtimestamp(earlier[0].stat().st_mtime, timezone.utc)
-            aside = folder / "earlier" / _unique_name(written)
-            aside.mkdir(parents=True)
-            for path in earlier:
-                path.rename(aside / path.name)
+        try:
+            ownership.make_room(folder, names)
+        except BaseException:
+            self._lock.release()
+            raise
 
     def __enter__(self) -> "RunFolder[D]":
         return self

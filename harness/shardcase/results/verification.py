@@ -101,7 +101,7 @@ class VerifiedRun(Record):
 
 
 class Verification(Document):
-    FILES = ("verify.json", "junit.xml")
+    FILES = ("verify.json", "junit.xml", "report.html", "report.md")
 
     script: str
     reference: str

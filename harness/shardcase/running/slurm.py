@@ -7,13 +7,12 @@ import shlex
 import shutil
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-from shardcase._support import interruption
+from shardcase._support import interruption, ownership
 from shardcase._support.files import write_atomically
 from shardcase._support.redaction import redacted
 from shardcase.environments.installer import Progress
@@ -68,7 +67,7 @@ class JobArray:
         `ranks` is the most that a call starts at once. `on_end` gets a call's name, what it
         reported, and how its job ended.
         """
-        scratch = Path(tempfile.mkdtemp(prefix=".jobs-", dir=folder)).resolve()
+        scratch = ownership.new_scratch(folder, ".jobs-").resolve()
         waiting, array, said = dict(enumerate(calls)), None, {""}
 
         def end(job: str, index: int, state: str) -> None:
@@ -101,7 +100,7 @@ class JobArray:
                     end(f"{array.id}_{index}", index, "UNKNOWN" if done.returncode else "CANCELLED")
             raise
         finally:
-            shutil.rmtree(scratch, ignore_errors=True)
+            ownership.remove(scratch)
 
     def _submit(self, count: int, ranks: int, scratch: Path, progress: Progress) -> "_Submitted":
         job = shlex.join(["exec", sys.executable, "-u", "-m", __name__, str(scratch)])

@@ -11,7 +11,8 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from shardcase._support.files import new_folder, read_text
+from shardcase._support.files import read_text
+from shardcase._support.ownership import new_folder
 from shardcase._support.redaction import redacted
 from shardcase.corpus.catalogue import load_catalogue, select_properties
 from shardcase.corpus.drafting import words

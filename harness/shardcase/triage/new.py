@@ -13,7 +13,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from shardcase._support import paths
-from shardcase._support.files import new_folder
+from shardcase._support.ownership import new_folder
 from shardcase.corpus import drafting
 from shardcase.corpus.drafting import Draft
 from shardcase.corpus.loading import Case

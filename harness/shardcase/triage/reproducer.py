@@ -40,11 +40,15 @@ def launch(phase: str) -> None:
     os.environ["LOCAL_SIZE"] = os.environ["LOCAL_WORLD_SIZE"]
 {device}
     dist.init_process_group(backend)
-    workdir = Path("reproduce-scratch").resolve()
+    scratch = Path("reproduce-scratch").resolve()
+    mark, workdir = scratch / ".made-by-reproduce", scratch / "work"
     if rank == 0 and phase == {first}:
-        shutil.rmtree(workdir, ignore_errors=True)
+        if mark.exists():
+            shutil.rmtree(scratch)
+        scratch.mkdir()  # it fails if the name is taken by a folder that this script did not make
+        mark.touch()
     dist.barrier()
-    workdir.mkdir(exist_ok=True)
+    workdir.mkdir(parents=True, exist_ok=True)
     os.chdir(workdir)
     seed = ({seed} + rank) % 2**32
     ctx = Context(rank, dist.get_world_size(), local_rank, device, backend, seed, workdir)
