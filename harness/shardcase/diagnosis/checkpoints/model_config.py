@@ -18,6 +18,7 @@ from shardcase.diagnosis.checkpoints.metadata import (
     table,
 )
 from shardcase.diagnosis.checkpoints.tensors import Tensor
+from shardcase.models import keys
 
 _COMPANION = re.compile(
     r"(generation_config|tokenizer(_config)?|special_tokens_map|added_tokens|vocab"
@@ -39,13 +40,7 @@ _HEAD = re.compile(r"(.*\.)?(lm_head|embed_out|output_layer|output|head)\..*")
 _EXPERT = re.compile(r"(?:mlp|block_sparse_moe)\.experts\.(\d{1,5})\.")
 # Tokens that these models embed and do not count.
 _EXTRA_ROWS = {"mllama": 8, "moshi": 1}
-_KEYS = {
-    "layers": ("num_hidden_layers", "n_layer", "n_layers", "num_layers"),
-    "encoder": ("encoder_layers", "num_layers", "num_hidden_layers"),
-    "decoder": ("decoder_layers", "num_decoder_layers", "num_hidden_layers"),
-    "hidden": ("hidden_size", "n_embd", "d_model"),
-    "experts": ("num_local_experts", "n_routed_experts", "num_experts"),
-}
+_DEPTHS = {"layers": keys.LAYERS, "encoder": keys.ENCODER_LAYERS, "decoder": keys.DECODER_LAYERS}
 
 
 def read(checkpoint: Checkpoint) -> dict[str, Any]:
@@ -113,8 +108,8 @@ Verdict = tuple[str, str] | None
 """What the configuration states and what the weights hold, or None where they agree."""
 
 
-def _stated(sizes: dict[str, Any], keys: tuple[str, ...]) -> tuple[str, int]:
-    return next(((key, size) for key in keys if (size := count(sizes.get(key)))), ("", 0))
+def _stated(sizes: dict[str, Any], names: tuple[str, ...]) -> tuple[str, int]:
+    return next(((key, size) for key in names if (size := count(sizes.get(key)))), ("", 0))
 
 
 def _depths(sizes: dict[str, Any], blocks: list[re.Match[str]]) -> Iterator[Verdict]:
@@ -128,7 +123,7 @@ def _depths(sizes: dict[str, Any], blocks: list[re.Match[str]]) -> Iterator[Verd
         return
     for stack, held in stacks.items():
         role = next((role for role in ("encoder", "decoder") if role in stack), "layers")
-        key, depth = _stated(sizes, _KEYS[role])
+        key, depth = _stated(sizes, _DEPTHS[role])
         if depth:
             lost = sorted(set(range(min(depth, 10**5))) - held)
             found = f"the weights hold {len(held)} in {stack}"
@@ -137,11 +132,10 @@ def _depths(sizes: dict[str, Any], blocks: list[re.Match[str]]) -> Iterator[Verd
 
 
 def _embeddings(sizes: dict[str, Any], embeddings: dict[str, Tensor]) -> Iterator[Verdict]:
-    key, vocabulary = _stated(sizes, ("padded_vocab_size", "vocab_size"))
+    key, vocabulary = _stated(sizes, keys.VOCABULARY)
     family = (label(sizes.get("model_type")) or "").partition("_")[0]
     rows = vocabulary + _EXTRA_ROWS.get(family, 0)
-    narrow = ("embedding_size", "word_embed_proj_dim")
-    width_key, width = _stated(sizes, (*narrow, *_KEYS["hidden"]))
+    width_key, width = _stated(sizes, (*keys.EMBEDDING_WIDTH, *keys.HIDDEN))
     for name, tensor in embeddings.items():
         if _is_plain_matrix(tensor):
             found = f"{name} is {list(tensor.shape)}"
@@ -157,7 +151,7 @@ def _projections(
     """The rows of the blocks' projections, and the number of experts."""
     inner, heads = count(sizes.get("intermediate_size")), count(sizes.get("num_attention_heads"))
     groups = count(sizes.get("num_key_value_heads"))
-    size = count(sizes.get("head_dim")) or (heads and _stated(sizes, _KEYS["hidden"])[1] // heads)
+    size = count(sizes.get("head_dim")) or (heads and _stated(sizes, keys.HIDDEN)[1] // heads)
     rows = {}
     if inner:
         for name in ("mlp.gate_proj", "intermediate.dense", "mlp.dense_h_to_4h"):
@@ -182,7 +176,7 @@ def _projections(
             yield None
         elif plain:
             yield stated, f"{min(plain)} is {list(plain[min(plain)])}"
-    key, experts = _stated(sizes, _KEYS["experts"])
+    key, experts = _stated(sizes, keys.EXPERTS)
     held = {int(match[1]) for block in blocks if (match := _EXPERT.match(block[3]))}
     if experts and held:
         yield (
