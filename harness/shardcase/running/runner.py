@@ -23,6 +23,8 @@ from shardcase.launch.pool import Pool, Shape
 from shardcase.launch.session import Session
 from shardcase.results.schema import Difference, EnvironmentRecord, Verdict
 from shardcase.running.judge import Subject, judge
+from shardcase.worker import trackers
+from shardcase.worker.startup import Hook
 
 _NO_NVCC = (
     "it needs the CUDA compiler, and nvcc was not found. Install the CUDA toolkit or set "
@@ -120,6 +122,7 @@ class Runtime:
                 launcher=self.settings.launcher,
                 on_cuda=self.device == "cuda",
                 scratch=[] if self._script else [name for name in SCRATCH if name not in own],
+                before_torch=[Hook(trackers.__name__)] if self._script else [],
             )
             self._pool = Pool(session, self.gpus, self.interpreter.fingerprint)
         self._pool.session.preload = list(self.spec.preload)
