@@ -103,7 +103,7 @@ def inspect(
     folder: Annotated[
         Path,
         typer.Argument(
-            metavar="PATH", help="A checkpoint's root, one step's folder, or a file of weights."
+            metavar="PATH", help="A run's folder, one step's folder, or a file of weights."
         ),
     ],
     as_json: JsonFlag = False,
@@ -117,7 +117,7 @@ def inspect(
     facts = {"path": str(checkpoint.path), **{k: getattr(checkpoint, k) for k in keys.split()}}
     if as_json:
         found = {"problems": checkpoint.problems, "unchecked": checkpoint.unchecked}
-        print_json(facts | {"whole": checkpoint.whole} | found)
+        print_json(facts | {"whole": checkpoint.whole} | found | {"notes": checkpoint.notes})
     else:
         for key, value in facts.items():
             if value is not None:
@@ -133,6 +133,9 @@ def inspect(
         print("\nNot checked:")
         for doubt in (*checkpoint.unchecked, "The tensors' values, which are never read."):
             _show(doubt, lead="  - ")
+        for note in checkpoint.notes:
+            print()
+            _show(note, lead="Note: ")
     if checkpoint.problems:
         raise typer.Exit(Exit.UNEXPECTED)
 

@@ -41,7 +41,7 @@ def megatron(root, degree=2, stages=2, experts=1, optimizer=False, **more):
     for rank, stage, expert in product(range(degree), range(stages), range(experts)):
         model = {"language_model": {f"stage{stage}": layer(degree)}}
         state = {"args": args, "checkpoint_version": 3.0, "iteration": 7, "model": model}
-        ends = f"_{stage:03}" * (stages > 1) + f"_{expert:03}" * (experts > 1)
+        ends = "".join(f"_{n:03}" for n, size in [(stage, stages), (expert, experts)] if size > 1)
         folder = step / f"mp_rank_{rank:02}{ends}"
         if optimizer:
             state["optimizer"] = {"param_groups": []}
@@ -51,7 +51,7 @@ def megatron(root, degree=2, stages=2, experts=1, optimizer=False, **more):
     return step
 
 
-def zero(root, stage=2, ranks=3, groups=((91, 33), (13, 3))):
+def zero(root, stage=2, ranks=3, groups=((91, 33), (13, 3)), **config):
     step = root / "global_step1"
     shapes = [OrderedDict((f"p{n}", torch.Size([n])) for n in group) for group in groups]
     module = {
@@ -61,6 +61,7 @@ def zero(root, stage=2, ranks=3, groups=((91, 33), (13, 3))):
     }
     model = {"module": module, "param_shapes": shapes, "frozen_param_shapes": None}
     model |= {"dp_world_size": ranks, "mp_world_size": 1, "ds_version": "0.15.3"}
+    model["ds_config"] = config
     for rank in range(ranks):
         prefix = f"zero_pp_rank_{rank}_"
         if stage == 3:

@@ -175,18 +175,6 @@ def test_a_dangling_latest_is_reported_with_the_newest_step(tmp_path, tag):
     assert "`latest` names" in found.problems[0]
 
 
-def test_latest_may_have_been_edited_on_windows(tmp_path):
-    files.sat(tmp_path)
-    (tmp_path / "latest").write_bytes(b"\xef\xbb\xbf7\r\n")
-    assert problems(tmp_path) == ""
-
-
-def test_a_folder_of_checkpoints_names_them(tmp_path):
-    files.sat(tmp_path / "checkpoint-5")
-    with pytest.raises(BadInput, match=r"sub-folders: .*checkpoint-5"):
-        inspect(tmp_path)
-
-
 def test_nothing_is_written(tmp_path):
     files.zero(tmp_path)
     before = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")}

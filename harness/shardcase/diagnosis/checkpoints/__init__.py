@@ -1,6 +1,8 @@
 """Checkpoints described from their metadata alone, without torch.
 
 folders.py           from the path that a user gives to a description
+steps.py             which of a folder's steps a resumed run would load
+nodes.py             one node's copy of a checkpoint
 description.py       what is reported
 formats/             one module per format
 hub_folder.py        the layout that safetensors and .bin models share

@@ -36,6 +36,8 @@ class Checkpoint:
     """Problems with the training state beside the weights, which a load of those does not meet."""
     unchecked: list[str] = field(default_factory=list)
     """What could be lost or wrong without a sign in the metadata."""
+    notes: list[str] = field(default_factory=list)
+    """What a user should know, though it says nothing of whether the files are whole."""
 
     @property
     def problems(self) -> list[str]:
@@ -58,6 +60,7 @@ class Checkpoint:
             disagreements=[],
             unresumable=[],
             unchecked=[],
+            notes=[],
         )
 
     def include(self, part: "Checkpoint", lead: str = "") -> None:
@@ -67,6 +70,7 @@ class Checkpoint:
         self.disagreements += [lead + text for text in part.disagreements]
         self.unresumable += [lead + text for text in part.unresumable]
         self.unchecked += [lead + text for text in part.unchecked]
+        self.notes += [lead + text for text in part.notes]
 
     def require(self, what: str, expected: Iterable[str], present: Container[str]) -> None:
         """Name the files that should be there and are not."""

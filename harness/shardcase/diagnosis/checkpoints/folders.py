@@ -1,125 +1,101 @@
 """From the path that a user gives, a root, a step's folder or a file, to a description."""
 
 import os
-import pkgutil
 import re
-from importlib import import_module
 from pathlib import Path
 
-from shardcase._support.files import encoding_of
-from shardcase.diagnosis.checkpoints import formats, lone_files, model_config, training_state
+from shardcase.diagnosis.checkpoints import formats, lone_files, model_config, steps, training_state
 from shardcase.diagnosis.checkpoints.description import Checkpoint, some
-from shardcase.diagnosis.checkpoints.metadata import (
-    attempt,
-    head,
-    matching,
-    read_settings,
-    sequence,
-)
+from shardcase.diagnosis.checkpoints.metadata import matching, read_settings, sequence
 from shardcase.errors import BadInput
 
-_TRACKERS = ("latest", "latest_checkpointed_iteration.txt", "latest_universal")
-_STEP = re.compile(r"(?:global_step|iter_)?(\d{1,18})(?:_universal)?|release")
 # What accelerate, and so Trainer, names the folders of FSDP, DeepSpeed and Megatron.
 _NESTED = re.compile(r"(pytorch_model(?:_fsdp)?|optimizer)(_\d+)?")
 _OTHER_WEIGHTS = re.compile(r".*\.(gguf|ggml|onnx|h5|msgpack|npz|mlmodel|engine)")
 _NOTHING = "holds no mp_rank_* shards, ZeRO states, or .safetensors, .bin or .distcp weights."
 _WEIGHTLESS = re.compile(r"Scheduler|Tokenizer|Processor|FeatureExtractor|Guid")
+# Only the save of a whole model writes these, where a script may write config.json by itself.
+_OF_A_SAVED_MODEL = ("training_args.bin", "generation_config.json", "adapter_config.json")
 
 
 def inspect(path: Path) -> Checkpoint:
+    """Describe a checkpoint. Damage is reported in the result, and only a wrong path raises."""
+    if not os.path.lexists(path):
+        raise BadInput(f"{path} does not exist.")
     try:
-        return _inspect(path)
+        if path.is_dir():
+            return _inspect_folder(path)
+        if not lone_files.WEIGHTS.fullmatch(path.name):
+            raise BadInput(f"{path} is not a file of weights. Give the folder that holds it.")
+        return lone_files.describe_file(path)
     except OSError as error:
         place = error.filename or path
         return Checkpoint("unknown", path, missing=[f"{place} cannot be read ({error.strerror})."])
 
 
-def _inspect(path: Path) -> Checkpoint:
-    if not os.path.lexists(path):
-        raise BadInput(f"{path} does not exist.")
-    if not path.is_dir():
-        if not lone_files.WEIGHTS.fullmatch(path.name):
-            raise BadInput(f"{path} is not a file of weights. Give the folder that holds it.")
-        return lone_files.describe_file(path)
-    problems: list[str] = []
-    here = _describe(path)
-    parts = _steps(path, problems, alone=not here)
-    parts += _nested(path, problems, {part.path for part in parts})
-    if not (here or parts or problems):
-        _refuse_a_parent(path)
-        here = lone_files.describe(path)
-    # A Trainer keeps the gathered weights beside the ZeRO step, and users load those.
-    if here:
-        parts.append(here)
-    elif lost := _lost_weights(path, parts):
-        problems.append(lost)
-    if not parts and not problems:
-        raise BadInput(f"{path} {_NOTHING}")
-    # The first part gives the facts, and every part its findings.
-    checkpoint = parts[0] if parts else Checkpoint("unknown", path)
-    if not here and checkpoint.zero_stage in (0, 1, 2) and (path / "config.json").exists():
-        checkpoint.unchecked.append("There is a config.json, but no model.safetensors beside it.")
-    for part in parts[1:]:
-        checkpoint.include(part, "" if part.path == path else f"{part.path.name}: ")
-    checkpoint.missing[:0] = problems
-    training_state.check(checkpoint, path)
+def _inspect_folder(folder: Path) -> Checkpoint:
+    saved_steps = steps.untracked(folder)
+    if checkpoint := _saved_in(folder, is_run=bool(saved_steps)):
+        if saved_steps:
+            checkpoint.notes.append(
+                f"This is the folder's own model. To check a step to resume from, give its path: "
+                f"{some(reversed(saved_steps))}."
+            )
+        return checkpoint
+    if saved_steps:
+        return _newest_step(folder, saved_steps)
+    raise _no_checkpoint(folder)
+
+
+def _newest_step(run: Path, saved_steps: list[Path]) -> Checkpoint:
+    """A run's folder stands for the step that it would resume from, even if that one is broken."""
+    *older, newest = saved_steps
+    checkpoint = _saved_in(newest, is_run=False)
+    if not checkpoint:
+        problem = f"The latest step, {newest.name}, holds no checkpoint files."
+        checkpoint = Checkpoint("unknown", newest, missing=[problem])
+    if older:
+        names = some(step.name for step in reversed(older))
+        checkpoint.notes.append(f"This is the newest step. The older ones were not read: {names}.")
+    if _lost_weights(run, []):
+        checkpoint.unchecked.append(
+            f"{run} has a config.json but no weights of its own. If a final model was saved "
+            "there, it is lost."
+        )
     return checkpoint
 
 
-def _describe(folder: Path) -> Checkpoint | None:
-    names = [module.name for module in pkgutil.iter_modules(formats.__path__)]
-    modules = [import_module(f"{formats.__name__}.{name}") for name in names]
-    for module in sorted(modules, key=lambda module: module.ORDER):
-        checkpoint: Checkpoint | None = module.describe(folder)
-        if checkpoint:
-            return checkpoint
-    return None
+def _saved_in(folder: Path, is_run: bool) -> Checkpoint | None:
+    """All that one save left in a folder, or None where there is no sign of one.
 
-
-def _steps(root: Path, problems: list[str], alone: bool) -> list[Checkpoint]:
-    """The steps that the trackers name. Failing that, and if nothing else is here, the newest."""
-    steps: list[Checkpoint] = []
-    for tracker in (root / name for name in _TRACKERS if os.path.lexists(root / name)):
-        step = tracker if tracker.is_dir() else _tracked(tracker, problems)
-        # Megatron-DeepSpeed names one step in two trackers.
-        if any(step == known.path for known in steps):
-            continue
-        if step and (described := _describe(step)):
-            steps.append(described)
-        elif step:
-            problems.append(f"The latest step, {step.name}, holds no checkpoint files.")
-    if not steps and (problems or alone or any(root.glob("global_step*"))):
-        numbered = sorted((int(m[1] or 0), m[0]) for m in matching(_STEP, root))
-        folders = (root / name for _, name in reversed(numbered) if (root / name).is_dir())
-        if newest := next(filter(None, map(_describe, folders)), None):
-            steps.append(newest)
-            if not problems:
-                problems.append(
-                    f"There is no `{_tracker_of(newest)}` file to point a loader at "
-                    f"{newest.path.name}."
-                )
-    return steps
-
-
-def _tracker_of(step: Checkpoint) -> str:
-    if step.format == "deepspeed-universal":
-        return _TRACKERS[2]
-    return _TRACKERS[1 if step.path.name.startswith(("iter_", "release")) else 0]
-
-
-def _tracked(tracker: Path, problems: list[str]) -> Path | None:
-    raw = attempt(lambda path: head(path, 200), tracker, problems, f"`{tracker.name}`")
-    if raw is None:
+    A save may have several parts: Trainer keeps the gathered weights beside the ZeRO step.
+    """
+    own = Checkpoint("unknown", folder)
+    weights = formats.describe(folder)
+    parts = steps.tracked(folder, own, has_weights=weights is not None)
+    parts += _nested(folder, own.missing, {part.path for part in parts})
+    if not (weights or parts or own.missing):
+        if is_run and not any((folder / name).exists() for name in _OF_A_SAVED_MODEL):
+            return None
+        if not is_run and _checkpoints_below(folder):
+            return None
+        weights = lone_files.describe(folder)
+    if weights:
+        parts.append(weights)
+    elif lost := _lost_weights(folder, parts):
+        own.missing.append(lost)
+    if not parts and not own.missing:
         return None
-    tag = raw.decode(encoding_of(raw), "replace").strip()
-    wanted = {tag, f"iter_{tag:0>7}", f"global_step{tag}"}
-    step = next(
-        (p for p in sorted(tracker.parent.iterdir()) if p.name in wanted and p.is_dir()), None
-    )
-    if not step:
-        problems.append(f"`{tracker.name}` names {tag!r}, but there is no such folder beside it.")
-    return step
+    # The first part gives the facts, and every part its findings.
+    checkpoint = parts[0] if parts else Checkpoint("unknown", folder)
+    if not weights and checkpoint.zero_stage in (0, 1, 2) and (folder / "config.json").exists():
+        checkpoint.unchecked.append("There is a config.json, but no model.safetensors beside it.")
+    for part in parts[1:]:
+        checkpoint.include(part, "" if part.path == folder else f"{part.path.name}: ")
+    checkpoint.missing[:0] = own.missing
+    checkpoint.notes += own.notes
+    training_state.check(checkpoint, folder)
+    return checkpoint
 
 
 def _nested(root: Path, problems: list[str], seen: set[Path]) -> list[Checkpoint]:
@@ -142,7 +118,7 @@ def _nested(root: Path, problems: list[str], seen: set[Path]) -> list[Checkpoint
                         problems.append(f"{name} holds no configuration.")
     parts = []
     for folder in (root / name for name in names if root / name not in seen):
-        if described := _describe(folder):
+        if described := formats.describe(folder):
             # These share a root, so each finding says whose it is.
             part = described.facts(root)
             part.include(described, f"{folder.name}: ")
@@ -169,8 +145,13 @@ def _lost_weights(root: Path, parts: list[Checkpoint]) -> str | None:
     return None
 
 
-def _refuse_a_parent(path: Path) -> None:
-    patterns = ("latest*", "*.safetensors", "*_model*.bin", "*mp_rank_*", "*.distcp", "*_fsdp_0")
-    below = sorted({str(file.parent) for pattern in patterns for file in path.glob(f"*/{pattern}")})
-    if below:
-        raise BadInput(f"{path} {_NOTHING} Give one of its sub-folders: {some(below)}.")
+def _checkpoints_below(folder: Path) -> list[str]:
+    signs = ("latest*", "*.safetensors", "*_model*.bin", "*mp_rank_*", "*.distcp", "*_fsdp_0")
+    files = (file for sign in (*signs, "checkpoint-[0-9]*") for file in folder.glob(f"*/{sign}"))
+    return sorted({str(file.parent) for file in files})
+
+
+def _no_checkpoint(folder: Path) -> BadInput:
+    if below := _checkpoints_below(folder):
+        return BadInput(f"{folder} {_NOTHING} Give one of its sub-folders: {some(below)}.")
+    return BadInput(f"{folder} {_NOTHING}")

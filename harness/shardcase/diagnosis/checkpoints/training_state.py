@@ -4,10 +4,12 @@ import re
 from pathlib import Path
 from typing import Any
 
+from shardcase.diagnosis.checkpoints import nodes
 from shardcase.diagnosis.checkpoints.description import Checkpoint
 from shardcase.diagnosis.checkpoints.metadata import (
     attempt,
     check_json,
+    count,
     degree,
     matching,
     table,
@@ -35,13 +37,12 @@ def check(checkpoint: Checkpoint, folder: Path) -> None:
             saved = attempt(read_saved, folder / name, state.missing)
         except BadInput as limit:
             state.unchecked.append(str(limit))
-        else:
-            arguments = table(saved) if name == _ARGUMENTS else arguments
+            continue
+        if name == _ARGUMENTS:
+            arguments = table(saved)
     if _PROGRESS in names:
         attempt(check_json, folder / _PROGRESS, state.missing)
-    _check_ranks(
-        state, files, degree(table(arguments.get("distributed_state")).get("num_processes"))
-    )
+    _check_ranks(state, files, arguments)
     if any(name.startswith("random_states_") for name in names) or "scheduler.bin" in names:
         _check_accelerate(state, names)
     elif names & {_PROGRESS, _ARGUMENTS} or any(name.startswith("rng_state") for name in names):
@@ -56,15 +57,25 @@ def _has_optimizer(checkpoint: Checkpoint, names: set[str]) -> bool:
     return inside or any(map(_OPTIMIZER.fullmatch, names))
 
 
-def _check_ranks(checkpoint: Checkpoint, files: list[str], stated: int | None) -> None:
+def _check_ranks(checkpoint: Checkpoint, files: list[str], arguments: dict[Any, Any]) -> None:
+    """Each kind of file that ranks write for themselves must be there for every rank."""
     numbered = [match for name in files if (match := _BY_RANK.fullmatch(name))]
     if not numbered:
         return
+    seen = {int(match[2]) for match in numbered}
+    process = table(arguments.get("distributed_state"))
+    stated = degree(process.get("num_processes"))
     # A distributed checkpoint counts the ranks that wrote, and there were at least so many.
     wrote = checkpoint.world_size if checkpoint.format != "megatron" else None
-    ranks = stated or max(wrote or 0, *(int(match[2]) + 1 for match in numbered))
+    ranks = stated or max(wrote or 0, max(seen) + 1)
+    here = range(ranks)
+    if arguments.get("save_on_each_node"):
+        # The node's first rank wrote the arguments, so it is known even if its own file is lost.
+        if (writer := count(process.get("process_index"))) is not None:
+            seen.add(writer)
+        here = nodes.own_ranks(checkpoint, "the random state", seen, ranks, "save_on_each_node")
     kinds = sorted({(match[1], match[3]) for match in numbered})
-    expected = (f"{stem}{rank}{end}" for stem, end in kinds for rank in range(ranks))
+    expected = (f"{stem}{rank}{end}" for stem, end in kinds for rank in here)
     checkpoint.require("ranks' files", expected, set(files))
     if not stated:
         stem, end = kinds[0]
@@ -80,13 +91,15 @@ def _check_accelerate(checkpoint: Checkpoint, names: set[str]) -> None:
         checkpoint.missing.append("There is a scheduler, but no optimizer.bin or optimizer_0.")
     if not any(name.startswith("random_states_") for name in names):
         checkpoint.missing.append("random_states_0.pkl is missing.")
-    absent = ["optimizer.bin"] * (not optimizer) + ["scheduler.bin"] * (
-        "scheduler.bin" not in names
-    )
+    unlisted = []
+    if not optimizer:
+        unlisted.append("a file optimizer.bin")
+    if "scheduler.bin" not in names:
+        unlisted.append("a file scheduler.bin")
+    unlisted.append("a further model")
     checkpoint.unchecked.append(
         "accelerate does not list the objects that it saved, so nothing tells whether there was "
-        + ", ".join([*(f"a file {name}" for name in absent), "a further model"])
-        + " or a registered object."
+        f"{', '.join(unlisted)} or a registered object."
     )
 
 

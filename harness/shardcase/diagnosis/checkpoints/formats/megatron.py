@@ -5,8 +5,15 @@ from pathlib import Path
 from typing import Any
 
 from shardcase.diagnosis.checkpoints import model_shards
-from shardcase.diagnosis.checkpoints.description import Checkpoint
-from shardcase.diagnosis.checkpoints.metadata import attempt, count, degree, matching, table
+from shardcase.diagnosis.checkpoints.description import Checkpoint, some
+from shardcase.diagnosis.checkpoints.metadata import (
+    attempt,
+    count,
+    degree,
+    matching,
+    sequence,
+    table,
+)
 from shardcase.diagnosis.checkpoints.model_shards import Shard
 from shardcase.diagnosis.checkpoints.torch_file import read_saved
 
@@ -72,8 +79,13 @@ def _check_ranks(
     expert_slices = count(args.get("expert_tensor_parallel_size"), 1000) or slices
     stage_size = min(max(slices, expert_slices * experts), 10**6 // stages)
     pairs = sorted({(r % slices, r // expert_slices % experts) for r in range(stage_size)})
+    template = "mp_rank_{tensor:02}"
+    if stages > 1:
+        template += "_{stage:03}"
+    if experts > 1:
+        template += "_{expert:03}"
     expected = [
-        f"mp_rank_{tensor:02}" + f"_{stage:03}" * (stages > 1) + f"_{expert:03}" * (experts > 1)
+        template.format(tensor=tensor, stage=stage, expert=expert)
         for tensor, expert in pairs
         for stage in range(stages)
     ]
@@ -85,26 +97,61 @@ def _check_ranks(
 
 
 def _check_optimizer(checkpoint: Checkpoint, states: dict[str, Any], present: set[str]) -> None:
-    args = table(table(next(iter(states.values()), None)).get("args"))
+    """Require the files in which the run kept its optimizer, apart from the model's."""
+    if not states:
+        return
+    first = next(iter(states.values()))
+    args = table(first.get("args"))
+    # A frozen stage has no optimizer, and so no file for one.
+    trained = [name for name, state in states.items() if "optimizer" in state]
+    # Megatron loads no optimizer from a release, and its own converter sets no_save_optim.
+    is_release = checkpoint.path.resolve().name == "release" or first.get("iteration") == "release"
+    if not (present or trained) and (is_release or args.get("no_save_optim")):
+        return
+    folders = trained or list(states)
     replicas = range(degree(args.get("data_parallel_size")) or 1)
-    # A converter copies the arguments of a run without its optimizer, and frozen stages have none.
-    ranks = [name for name, state in states.items() if "optimizer" in state]
-    saved = not args.get("no_save_optim")
     if any(_model(checkpoint.path / name).name == "model_rng.pt" for name in states):
-        split = args.get("use_distributed_optimizer")
-        ends = [f"_{replica:03}" for replica in replicas] if split else [""]
-        expected = [f"{name}{end}/optim.pt" for name in states for end in ends if present]
+        if args.get("use_distributed_optimizer"):
+            folders = [f"{name}_{replica:03}" for name in folders for replica in replicas]
+        expected = [f"{name}/optim.pt" for name in folders]
     elif args.get("use_layer_wise_distributed_optimizer"):
-        expected = [f"{name}/layer_wise_optimizer_{r}.pt" for name in ranks for r in replicas]
-        if (checkpoint.expert_parallel or 1) > 1:
-            expected = []
-    elif present or (args.get("use_distributed_optimizer") and saved):
-        expected = [f"{name}/distrib_optim.pt" for name in ranks or (states if present else ())]
+        expected = _layer_wise_files(checkpoint, folders, replicas, present)
+    elif present or _is_distributed(args, first):
+        expected = [f"{name}/distrib_optim.pt" for name in folders]
     else:
         return
-    checkpoint.require("optimizer files", expected, present)
-    if saved and not expected:
-        checkpoint.unchecked.append(
-            "The arguments ask for optimizer files such as distrib_optim.pt, but the shards do "
-            "not tell which were saved. A converted checkpoint has none."
+    if present or trained:
+        checkpoint.require("optimizer files", expected, present)
+    else:
+        checkpoint.unresumable.append(
+            f"The run's arguments call for optimizer files, and there is none: {some(expected)}. "
+            "The weights still load with --no-load-optim or --finetune."
         )
+
+
+def _is_distributed(args: dict[Any, Any], state: dict[Any, Any]) -> bool:
+    """Whether the optimizer's moments were saved in distrib_optim.pt."""
+    if "use_distributed_optimizer" in args:
+        return bool(args["use_distributed_optimizer"]) and not args.get("no_save_optim")
+    # The model's file then keeps the optimizer's groups, without their state.
+    chained = sequence(state.get("optimizer")) or [state.get("optimizer")]
+    inner = [table(table(optimizer).get("optimizer")) for optimizer in chained]
+    return any("param_groups" in each and "state" not in each for each in inner)
+
+
+def _layer_wise_files(
+    checkpoint: Checkpoint, folders: list[str], replicas: range, present: set[str]
+) -> list[str]:
+    """Each data-parallel rank writes one file, into the folder of its own expert rank."""
+    experts = checkpoint.expert_parallel or 1
+    if experts == 1:
+        return [f"{name}/layer_wise_optimizer_{n}.pt" for name in folders for n in replicas]
+    # Which rank has which experts depends on the order of the axes, so the files are only counted.
+    expected = []
+    for name in folders:
+        held = sorted(file for file in present if file.startswith(f"{name}/"))
+        share = max(1, len(replicas) // experts)
+        absent = range(len(held) + 1, share + 1)
+        expected += held
+        expected += [f"{name}/layer_wise_optimizer_*.pt ({n} of {share})" for n in absent]
+    return expected

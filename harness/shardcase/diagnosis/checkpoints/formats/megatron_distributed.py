@@ -55,9 +55,12 @@ def describe(folder: Path) -> Checkpoint | None:
         checkpoint.missing.append(f"{_SETTINGS} names no sharded_backend.")
     # Newer releases keep the common state among the shards.
     if not any(name.startswith("common_state/") for name in names):
-        args = table(
-            table(attempt(read_torch_file, folder / _COMMON, checkpoint.missing)).get("args")
-        )
+        common = table(attempt(read_torch_file, folder / _COMMON, checkpoint.missing))
+        if arrays and common.get("optimizer") and not any(folder.glob("optimizer.*")):
+            checkpoint.missing.append(
+                f"{_COMMON} has an optimizer, but every optimizer.* folder is missing."
+            )
+        args = table(common.get("args"))
         checkpoint.tensor_parallel = degree(args.get("tensor_model_parallel_size"))
         checkpoint.pipeline_parallel = degree(args.get("pipeline_model_parallel_size"))
         checkpoint.expert_parallel = degree(args.get("expert_model_parallel_size"))

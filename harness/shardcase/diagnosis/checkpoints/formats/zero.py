@@ -6,7 +6,7 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
-from shardcase.diagnosis.checkpoints import deepspeed_layers
+from shardcase.diagnosis.checkpoints import deepspeed_layers, nodes
 from shardcase.diagnosis.checkpoints.description import Checkpoint
 from shardcase.diagnosis.checkpoints.metadata import (
     attempt,
@@ -67,10 +67,12 @@ def describe(folder: Path) -> Checkpoint | None:
     models: dict[tuple[int, int], _Model] = {}
     states = []
     names: set[str] = set()
+    node_local = False
     for match in optimizer_files:
         if (state := attempt(read_torch_file, folder / match[0], checkpoint.missing)) is not None:
             optimizer = table(state.get("optimizer_state_dict"))
             partitions[_place(match)] = _partition(optimizer)
+            node_local |= _is_node_local(state)
             for group in sequence(optimizer.get("param_slice_mappings")):
                 names.update(map(str, table(group)))
     for match in model_files:
@@ -82,6 +84,7 @@ def describe(folder: Path) -> Checkpoint | None:
                 if not per_rank:
                     record_placeholders(checkpoint, tensors)
             models[_place(match)] = _model(state)
+            node_local |= _is_node_local(state)
             if not _place(match)[0]:
                 states.append(state)
 
@@ -99,7 +102,12 @@ def describe(folder: Path) -> Checkpoint | None:
     stated = max((model.model_ranks or 0 for model in models.values()), default=0)
     slices = max(stated, *(mp + 1 for _, mp in places))
     checkpoint.world_size, checkpoint.tensor_parallel = ranks * slices, stated or slices
-    _check_files(checkpoint, optimizer_files, model_files, ranks, slices)
+    here = range(ranks)
+    if node_local:
+        by_rank = [*optimizer_files, *(match for match in model_files if match[1])]
+        seen = {_place(match)[0] for match in by_rank}
+        here = nodes.own_ranks(checkpoint, "the shards", seen, ranks, "use_node_local_storage")
+    _check_files(checkpoint, optimizer_files, model_files, here, slices)
     _check_sizes(checkpoint, partitions, models, ranks)
     deepspeed_layers.check(checkpoint, states, slices, names)
     if (folder / "offloaded_tensors").exists():
@@ -110,6 +118,12 @@ def describe(folder: Path) -> Checkpoint | None:
 def _place(match: re.Match[str]) -> tuple[int, int]:
     """The data-parallel and the model-parallel rank in a file's name."""
     return int(match[2] or 0), int(match[3])
+
+
+def _is_node_local(state: dict[Any, Any]) -> bool:
+    """Whether each node saved to its own disk, which Trainer's save_on_each_node turns on too."""
+    options = table(table(state.get("ds_config")).get("checkpoint"))
+    return options.get("use_node_local_storage") is True
 
 
 def _partition(state: dict[Any, Any]) -> _Partition:
@@ -143,25 +157,32 @@ def _check_files(
     checkpoint: Checkpoint,
     optimizer_files: list[re.Match[str]],
     model_files: list[re.Match[str]],
-    ranks: int,
+    ranks: range,
     slices: int,
 ) -> None:
-    prefix = (optimizer_files[0][1] or "") if optimizer_files else ""
-    per_rank = checkpoint.zero_stage == 3
-    model = "zero_pp_rank_{0}_mp_rank_{1:02}" if per_rank else "mp_rank_{1:02}"
-    for matches, expected, pattern in [
-        (optimizer_files, ranks, prefix + "zero_pp_rank_{0}_mp_rank_{1:02}_optim_states.pt"),
-        (model_files, ranks if per_rank else 1, model + "_model_states.pt"),
-    ]:
-        present = {_place(match) for match in matches if _place(match)[0] < expected}
-        if lost := expected * slices - len(present):
-            places = ((rank, mp) for mp in range(slices) for rank in range(expected))
-            name = pattern.format(*next(place for place in places if place not in present))
-            rest = f" and {lost - 1} more" if lost > 1 else ""
-            checkpoint.missing.append(
-                f"Missing {lost} of {expected * slices} shards: {name}{rest}."
-            )
-        checkpoint.stray([match[0] for match in matches if _place(match)[0] >= expected])
+    """`ranks` are the data-parallel ranks whose files should be here."""
+    prefix = "bf16_" if optimizer_files and optimizer_files[0][1] else ""
+    per_rank = "zero_pp_rank_{0}_mp_rank_{1:02}"
+    _require(checkpoint, optimizer_files, ranks, slices, f"{prefix}{per_rank}_optim_states.pt")
+    if checkpoint.zero_stage == 3:
+        _require(checkpoint, model_files, ranks, slices, f"{per_rank}_model_states.pt")
+    else:
+        _require(checkpoint, model_files, range(1), slices, "mp_rank_{1:02}_model_states.pt")
+
+
+def _require(
+    checkpoint: Checkpoint, files: list[re.Match[str]], ranks: range, slices: int, template: str
+) -> None:
+    """Count the absent files without listing them, since a damaged header may claim millions."""
+    present = {_place(match) for match in files if _place(match)[0] in ranks}
+    expected = len(ranks) * slices
+    if lost := expected - len(present):
+        places = ((rank, mp) for mp in range(slices) for rank in ranks)
+        names = template.format(*next(place for place in places if place not in present))
+        if lost > 1:
+            names += f" and {lost - 1} more"
+        checkpoint.missing.append(f"Missing {lost} of {expected} shards: {names}.")
+    checkpoint.stray([match[0] for match in files if _place(match)[0] not in ranks])
 
 
 def _check_sizes(
