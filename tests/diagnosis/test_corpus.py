@@ -39,6 +39,14 @@ def test_a_match_is_as_sure_as_the_parts_of_the_signature_that_it_shows(tmp_path
     assert verdicts(log, corpus=corpus(tmp_path)) == expected
 
 
+def test_a_message_that_any_program_can_raise_needs_the_cases_frame(tmp_path):
+    cases = corpus(tmp_path, kind="IndexError", message="out of range")
+    error = "IndexError: list index out of range"
+    assert verdicts(traceback(error, "lib/io.py:load"), corpus=cases) == [("known-case", "high")]
+    assert verdicts(traceback(error, "lib/engine.py:start"), corpus=cases) == []
+    assert verdicts(error, corpus=cases) == []
+
+
 def test_a_match_is_no_surer_than_the_cause_that_the_case_illustrates(tmp_path):
     cases = corpus(
         tmp_path,

@@ -6,6 +6,7 @@ from shardcase.diagnosis.checkpoints.description import Checkpoint
 from shardcase.diagnosis.engine import load_rules
 
 from .logs import decoder, findings, lengths, line, report, traceback, verdicts, watchdog
+from .test_signs import ERRORS
 
 RANKS, TRAINED = "zero-world-size", "zero-trainable-set"
 ENGINE = "deepspeed/runtime/engine.py"
@@ -298,7 +299,7 @@ def test_megatrons_two_degrees_are_not_told_apart_by_their_order():
 
 
 def test_rules_are_discovered_and_each_has_an_example():
-    assert set(load_rules()) == {*STATED, "lora-rank"}
+    assert set(load_rules()) == {*STATED, *ERRORS, "lora-rank"}
 
 
 @pytest.mark.parametrize(
@@ -309,8 +310,6 @@ def test_rules_are_discovered_and_each_has_an_example():
         "WARNING: checkpoint out/last does not exist, starting anew",
         "step 1\nstep 2\nno checkpoint found, starting anew\nstep 3",
         "RuntimeError: mat1 and mat2 shapes cannot be multiplied (7x512 and 1x64)",
-        "RuntimeError: CUDA error: device-side assert triggered",
-        "RuntimeError: \"addmm_impl_cpu_\" not implemented for 'Half'",
         "FileNotFoundError: dataset train.jsonl does not exist",
         "ValueError: `height` and `width` have to be divisible by 8 but are 100 and 100.",
         "RuntimeError: The size of tensor a (0) must match the size of tensor b (7)",

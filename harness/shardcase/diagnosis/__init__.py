@@ -2,12 +2,14 @@
 
 sources.py      a file, standard input, or a folder with a log for each rank
 decoding.py     bytes to plain lines and their writers, however the log was pasted
+routine.py      passes over the lines of training's progress
 job.py          what became of each process, from:
   tracebacks.py   the errors that they raised
   launchers.py    the launchers' reports of ranks and exits
   collectives.py  who waited in which collective
 failure.py      which of those came first
 wording.py      templates for a library's messages
+signs.py        patterns for the error that ended the job
 log.py          the bounded set of facts that one pass over a log keeps
 mismatches.py   the wordings of "these shapes differ"
 roles.py        what a tensor is for, from its name

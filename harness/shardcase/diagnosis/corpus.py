@@ -20,6 +20,11 @@ from shardcase.errors import BadInput
 
 _WINDOW = 1000
 """A case's pattern sees this much at a time, which bounds what a careless one can cost."""
+_OF_ANY_PROGRAM = re.compile(
+    r"\w+ index out of range|'NoneType' object|(?:\w+ )?division by zero|pop from empty"
+    r"|(?:too many|not enough) values to unpack|\w+\(\) arg(?:ument)? is an empty|\w+\(\) iterable"
+)
+"""Python's own messages. Without the case's frame, they say nothing of a cause."""
 
 
 @dataclass(frozen=True)
@@ -96,11 +101,14 @@ def known_cases(
 
 
 def _match(log: Log, signature: Signature) -> tuple[Weight, str] | None:
-    if not any(
-        error.type.endswith(signature.type.rpartition(".")[2])
-        and all(_holds(pattern, error.message) for pattern in signature.patterns)
+    """How surely the log shows a signature, and the words for what of it the log has."""
+    messages = [
+        error.message
         for error in log.errors
-    ):
+        if error.type.endswith(signature.type.rpartition(".")[2])
+        and all(_holds(pattern, error.message) for pattern in signature.patterns)
+    ]
+    if not messages:
         return None
     if log.passed_through(signature.frame):
         return Weight.CERTAIN, f"{signature.type}, message and frame ({signature.frame})"
@@ -108,6 +116,8 @@ def _match(log: Log, signature: Signature) -> tuple[Weight, str] | None:
     # Packages get renamed and vendored, and keep their layout.
     if "/" in inside and log.passed_through(f"/{inside}"):
         return Weight.LIKELY, f"{signature.type}, message and frame, under another package's name"
+    if all(map(_OF_ANY_PROGRAM.match, messages)):
+        return None
     if log.passed_through(f"{package}/"):
         return Weight.POSSIBLE, f"{signature.type} and message, from another place in {package}"
     if not log.frames:

@@ -68,25 +68,35 @@ _GLUED = re.compile(r"(?=\[rank\d{1,6}\]:)")
 
 def blocks(stream: BinaryIO, name: str) -> Iterator[str]:
     """Clean text, in pieces of bounded size that join up to the whole."""
-    return (text for _, text in line_blocks(stream, name))
+    return (parse(piece)[1] for piece in pieces(stream, name))
 
 
-def line_blocks(stream: BinaryIO, name: str) -> Iterator[tuple[list[Line], str]]:
-    """Each piece as lines in the log's order, and as text with each writer's lines together."""
+def pieces(stream: BinaryIO, name: str) -> Iterator[str]:
+    """The decoded text, in pieces of bounded size. Each ends a line, if the lines allow it."""
     raw = stream.read(_SAMPLE)
     decoder = codecs.getincrementaldecoder(encoding_of(raw))("replace")
     decode = io.IncrementalNewlineDecoder(decoder, translate=True).decode
-    _refuse_if_no_log(raw, pending := decode(raw), name)
+    pending = decode(raw)
+    _refuse_if_no_log(raw, pending, name)
     while raw:
-        pending += decode(raw := stream.read(BLOCK // 4), final=not raw)
+        raw = stream.read(BLOCK // 4)
+        pending += decode(raw, final=not raw)
         if len(pending) >= BLOCK:
             # A line longer than a block is cut at a space where there is one.
-            cut = pending.rfind("\n", BLOCK // 2) + 1 or pending.rfind(" ", BLOCK // 2) + 1 or None
-            lines = _lines(pending[:cut])
-            yield lines, _by_writer(lines) + (pending[cut - 1] if cut else "")
-            pending = pending[cut:] if cut else ""
-    lines = _lines(pending)
-    yield lines, _by_writer(lines) + "\n"
+            cut = pending.rfind("\n", BLOCK // 2) + 1 or pending.rfind(" ", BLOCK // 2) + 1
+            cut = cut or len(pending)
+            yield pending[:cut]
+            pending = pending[cut:]
+    yield pending + "\n"
+
+
+def parse(piece: str) -> tuple[list[Line], str]:
+    """A piece as lines in the log's order, and as text with each writer's lines together."""
+    lines = _lines(piece)
+    text = _by_writer(lines)
+    if piece.endswith(("\n", " ")):
+        text += piece[-1]
+    return lines, text
 
 
 def _refuse_if_no_log(sample: bytes, text: str, name: str) -> None:
@@ -101,13 +111,14 @@ def _refuse_if_no_log(sample: bytes, text: str, name: str) -> None:
 
 
 def _lines(text: str) -> list[Line]:
+    """Undo quoting, colours and spacing, and split each line into its writer, prefix and text."""
     text = html.unescape(text)
     for spelled, plain in _SPELLED.items():
         text = text.replace(spelled, plain)
     text = _COLOUR.sub("", _ESCAPE.sub("", text)).translate(_CONTROLS)
     lines: list[Line] = []
     for whole in text.split("\n"):
-        plain = " ".join((whole if whole.isascii() else _plain(whole)).split())
+        plain = " ".join(_plain(whole).split())
         line = _line(plain)
         # A rank writes on from where a progress bar, or another rank, left the line.
         if "[rank" in line[2]:
@@ -142,6 +153,9 @@ def _by_writer(lines: list[Line]) -> str:
 
 
 def _plain(line: str) -> str:
+    """A line with the typography of editors and terminals turned back into ASCII."""
+    if line.isascii():
+        return line
     # Character by character: normalising a whole line is quadratic in a run of accents.
     folded = {ord(c): unicodedata.normalize("NFKC", c)[:3] for c in set(line) if not c.isascii()}
     return line.translate(folded | {c: _TYPOGRAPHY[c] for c in folded if c in _TYPOGRAPHY})

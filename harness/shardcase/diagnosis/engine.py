@@ -9,6 +9,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import BinaryIO
 
+from shardcase._support.redaction import without_credentials
 from shardcase.diagnosis import context, mismatches, partitions, rules
 from shardcase.diagnosis.checkpoints.description import Checkpoint
 from shardcase.diagnosis.corpus import Entry, known_cases
@@ -51,39 +52,52 @@ def diagnose(
 def diagnose_job(
     sources: Iterable[Source], corpus: list[Entry], checkpoint: Checkpoint | None = None
 ) -> Diagnosis:
+    """Read all of a job's logs in one pass, and explain its first failure."""
     by_kind = dict(sorted(load_rules().items(), key=lambda item: item[1].ORDER))
     readers = (context, mismatches, partitions, *by_kind.values())
-    wordings = [wording for reader in readers for wording in reader.WORDINGS]
+    wordings = [wording for reader in readers for wording in getattr(reader, "WORDINGS", ())]
     error_types = {signature.type for entry in corpus for signature in entry.signatures}
     log = read_log(sources, wordings, error_types)
     failure = first_failure(log.job)
     findings = _examine(by_kind, Evidence(log, checkpoint, failure))
-    set_aside = []
+    set_aside: list[Finding] = []
     if findings and failure and failure.manner is not Manner.UNTOLD:
-        text = Source(io.BytesIO(f"The failure:\n{failure.text}".encode(errors="replace")), "")
-        alone = read_log([text], wordings)
-        alone.messages |= {wording: log.messages[wording] for wording in context.WORDINGS}
-        alone.frames = alone.frames or log.frames
-        own = {finding.kind for finding in _examine(by_kind, Evidence(alone, checkpoint, failure))}
-        set_aside = [
-            finding
-            for finding in findings
-            if finding.kind not in own and not _may_explain(by_kind[finding.kind], failure)
-        ]
-        findings = [
-            finding if finding.kind in own or failure.manner is Manner.RAISED else _doubted(finding)
-            for finding in findings
-            if finding not in set_aside
-        ]
+        # A warning or a caught error can fit a rule too, so the rules see the failure by itself.
+        alone = Evidence(_failure_alone(log, failure), checkpoint, failure)
+        own = {finding.kind for finding in _examine(by_kind, alone)}
+        kept = []
+        for finding in findings:
+            if finding.kind in own:
+                kept.append(finding)
+            elif not _may_explain(by_kind[finding.kind], failure):
+                set_aside.append(finding)
+            elif failure.manner is Manner.RAISED:
+                kept.append(finding)
+            else:
+                kept.append(_doubted(finding))
+        findings = kept
     return Diagnosis(failure, _with_cases(log, corpus, findings, set(by_kind)), set_aside)
 
 
+def _failure_alone(log: Log, failure: Failure) -> Log:
+    """A log of only the failure's tracebacks, which still knows the run's settings."""
+    text = f"The failure:\n{failure.text}".encode(errors="replace")
+    alone = read_log([Source(io.BytesIO(text), "")], log.messages)
+    alone.messages |= {wording: log.messages[wording] for wording in context.WORDINGS}
+    alone.frames = alone.frames or log.frames
+    return alone
+
+
 def _examine(by_kind: dict[str, ModuleType], evidence: Evidence) -> list[Finding]:
+    """Each rule's weightiest claim. Guesses are dropped where any rule knows better."""
     findings = []
     for kind, rule in by_kind.items():
         claims: list[Claim] = list(rule.examine(evidence))
         if claims:
-            findings.append(Finding(kind, max(claims, key=lambda claim: claim.weight)))
+            best = max(claims, key=lambda claim: claim.weight)
+            # An explanation may quote the log, and users paste it into public reports.
+            best = replace(best, explanation=without_credentials(best.explanation))
+            findings.append(Finding(kind, best))
     if any(finding.claim.weight > Weight.REMOTE for finding in findings):
         return [finding for finding in findings if not finding.claim.guessed]
     return findings
@@ -104,6 +118,7 @@ def _doubted(finding: Finding) -> Finding:
 def _with_cases(
     log: Log, corpus: list[Entry], findings: list[Finding], kinds: set[str]
 ) -> list[Finding]:
+    """The findings with their related cases, and the cases that match, weightiest first."""
     known = list(known_cases(log, corpus, findings, kinds))
     matched = {finding.cases[0] for finding in known}
     ranked = sorted(corpus, key=lambda entry: entry.id not in matched)

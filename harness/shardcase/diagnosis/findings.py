@@ -65,18 +65,26 @@ def complaints(evidence: Evidence, *vocabularies: str) -> list[str]:
 
     Scripts and small libraries word their checks for themselves, so no template can know them.
     """
-    failure, last = evidence.failure, evidence.log.last_lines
+    failure = evidence.failure
     if failure and failure.manner is Manner.RAISED:
         first = failure.text.partition("\nTraceback \n")[0]
         said = [failure.message, *_ASSERTED.findall(first)[:1], *_RAISED.findall(first)]
     elif not failure or failure.manner is Manner.UNTOLD:
-        # A program may print its error and exit, and a report may quote the message alone.
-        said = [t for t in last if (len(last) < 3 or _COMPLAINT.search(t))]
-        said = [text for text in said if not _HARMLESS.search(text)]
+        said = last_complaints(evidence.log)
     else:
         return []
     texts = dict.fromkeys(text[:300] for text in said)
     return [t for t in texts if all(re.search(words, t, re.IGNORECASE) for words in vocabularies)]
+
+
+def last_complaints(log: Log) -> list[str]:
+    """The lines at the end of a log that read like an error, for a log without an exception.
+
+    A program may print its error and exit, and a report may quote the message alone.
+    """
+    is_quote = len(log.last_lines) < 3
+    said = [line for line in log.last_lines if is_quote or _COMPLAINT.search(line)]
+    return [line for line in said if not _HARMLESS.search(line)]
 
 
 def suggested(evidence: Evidence, remedy: str, *vocabularies: str) -> list[Claim]:

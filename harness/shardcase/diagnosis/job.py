@@ -2,14 +2,22 @@
 
 from shardcase.diagnosis import collectives
 from shardcase.diagnosis.decoding import Line
-from shardcase.diagnosis.launchers import Launchers
+from shardcase.diagnosis.launchers import Handling, Launchers
 from shardcase.diagnosis.tracebacks import Tracebacks
 
 _ERROR_CUES = ("Error", "Exception", "Traceback", "Interrupt", "terminate", "Assertion", ".py")
 _MAX_WRITERS = 2**17
 
 
+def _launcher_cues(lines: list[Line], text: str) -> list[Handling]:
+    # A launcher's line may look like nothing but prefixes, and is then absent from the text.
+    bare = {prefix for _, prefix, rest in lines if not rest}
+    return Launchers.cues_in(text + "".join(bare))
+
+
 class Job:
+    """The three readers of a job's lines, and the writers that were seen."""
+
     def __init__(self) -> None:
         self.tracebacks = Tracebacks()
         self.launchers = Launchers()
@@ -25,12 +33,17 @@ class Job:
         self.writers.add(writer)
         self.tracebacks.settle()
 
+    def notices(self, lines: list[Line], text: str) -> bool:
+        """Whether these lines may tell of an error, a collective or a launcher's action."""
+        cues = (*_ERROR_CUES, *collectives.CUES)
+        return any(cue in text for cue in cues) or bool(_launcher_cues(lines, text))
+
     def read(self, lines: list[Line], text: str) -> None:
+        """Hand each line of a block to the readers that may have a use for the block."""
         tracebacks, launchers = self.tracebacks, self.launchers
         if len(self.writers) < _MAX_WRITERS:
             self.writers.update(line[0] for line in lines)
-        # Most of a log is training's progress, so each reader first looks at the block as a whole.
-        cues = launchers.cues_in(text + "".join({line[1] for line in lines if not line[2]}))
+        cues = _launcher_cues(lines, text)
         has_calls = any(cue in text for cue in collectives.CUES)
         has_errors = not tracebacks.idle or any(cue in text for cue in _ERROR_CUES)
         if not (cues or has_calls or has_errors):

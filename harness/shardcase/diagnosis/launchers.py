@@ -65,7 +65,9 @@ class _Node:
 
 
 _Handler = Callable[["Launchers", _Node, re.Match[str]], None]
-_HANDLERS: list[tuple[str, re.Pattern[str], _Handler]] = []
+Handling = tuple[str, re.Pattern[str], _Handler]
+"""Text that is quick to look for, the whole pattern, and what to do with a match."""
+_HANDLERS: list[Handling] = []
 
 
 def _on(cue: str, pattern: str) -> Callable[[_Handler], _Handler]:
@@ -98,10 +100,10 @@ class Launchers:
         self._cancelled = False
 
     @staticmethod
-    def cues_in(text: str) -> list[tuple[str, re.Pattern[str], _Handler]]:
+    def cues_in(text: str) -> list[Handling]:
         return [entry for entry in _HANDLERS if entry[0] in text]
 
-    def read(self, line: str, cues: list[tuple[str, re.Pattern[str], _Handler]]) -> None:
+    def read(self, line: str, cues: list[Handling]) -> None:
         for cue, pattern, handler in cues:
             if (
                 cue in line

@@ -4,10 +4,12 @@ import re
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TypeVar
 
-from shardcase.diagnosis.decoding import line_blocks
+from shardcase.diagnosis.decoding import Line, parse, pieces
 from shardcase.diagnosis.job import Job
+from shardcase.diagnosis.routine import Routine, without_digits
 from shardcase.diagnosis.sources import Source
 from shardcase.diagnosis.wording import LOOK_BACK, Fields, Wording, squashed
 
@@ -33,6 +35,8 @@ class Error:
 
 @dataclass
 class Log:
+    """What the rules may ask about a log."""
+
     messages: dict[Wording, dict[tuple[tuple[str, str], ...], None]] = field(default_factory=dict)
     frames: dict[tuple[str, str], None] = field(default_factory=dict)
     """The end of each frame's path, and the text that starts with its function."""
@@ -63,10 +67,13 @@ def read_log(
         "|".join(f"{end}:" for end in ("Error", "Exception", *odd)) + "|Traceback "
     )
     log = Log({wording: {} for wording in wordings})
+    routine = Routine(partial(_is_telling, log, headers))
     text, start = "", 0
     for source in sources:
         log.job.begin(source.writer)
-        for lines, block in line_blocks(source.stream, source.name):
+        for piece in pieces(source.stream, source.name):
+            # After an error, routine lines count too: they show that the job outlived it.
+            lines, block = parse(routine.shortened(piece) if log.job.tracebacks.idle else piece)
             log.job.read(lines, block)
             log.last_lines.extend((p + t)[:500] for _, p, t in lines[-_LAST_LINES:] if t)
             # The end of the text waits for the next block, so that no message is read in part.
@@ -79,11 +86,23 @@ def read_log(
     return log
 
 
+def _is_telling(log: Log, headers: re.Pattern[str], lines: list[Line], text: str) -> bool:
+    """Whether these lines could add to what is known, with their own digits or with others."""
+    if log.job.notices(lines, text) or headers.search(text):
+        return True
+    skeleton = without_digits(squashed(text))
+    # A message without fields says nothing new the second time.
+    wanted = (wording for wording, kept in log.messages.items() if () not in kept)
+    return any(without_digits(wording.anchor) in skeleton for wording in wanted)
+
+
 def _scan(log: Log, headers: re.Pattern[str], text: str, start: int, stop: int) -> None:
+    """Keep the messages, frames and errors that begin in `text[start:stop]`."""
     dense = squashed(text)
     for wording, kept in log.messages.items():
         if wording.anchor in dense:
-            most = _MAX_FIELD_CHARACTERS // (4000 if ":list}" in wording.template else 128)
+            length = 4000 if ":list}" in wording.template else 128
+            most = _MAX_FIELD_CHARACTERS // length
             for fields in wording.find(text, start, stop):
                 _keep(kept, tuple(fields.items()), most)
                 if not fields:

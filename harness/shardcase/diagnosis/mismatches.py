@@ -116,6 +116,10 @@ _LOOKED_UP = (
     Wording("key: {key:name} is not found in the checkpoint"),
 )
 _TENSOR = re.compile(r"\.(?:\w*weight\w*|bias|running_mean|qzeros|scales|g_idx|SCB)(?:\.|$)")
+_TRAINING_STATE = re.compile(
+    r"(?:^|\.)(?:optim(?:izers?)?(?:_state\w*)?|param_groups|(?:lr_)?schedulers?|data_?loader)\."
+    r"|^state\..*\.step$|\.exp_avg(?:_sq)?$"
+)
 
 WORDINGS = (*_LOCAL, *_GLOBAL, _MODULE, _SETTING, *_MISSING, *_UNEXPECTED, *_LOOKED_UP)
 
@@ -160,7 +164,13 @@ def changed_settings(log: Log, pattern: str) -> list[tuple[str, str, str]]:
 
 
 def missing_keys(log: Log) -> list[str]:
-    return _keys(log, _MISSING)
+    """The model's tensors that the checkpoint lacks."""
+    return [key for key in _keys(log, _MISSING) if not _TRAINING_STATE.search(key)]
+
+
+def missing_training_state(log: Log) -> list[str]:
+    """The keys of an optimizer, a scheduler or a data loader that the checkpoint lacks."""
+    return [key for key in _keys(log, _MISSING) if _TRAINING_STATE.search(key)]
 
 
 def unexpected_keys(log: Log) -> list[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from shardcase.diagnosis.findings import Claim, Evidence, Weight, stated, suggested
+from shardcase.diagnosis.signs import Sign, claims
 from shardcase.diagnosis.wording import Wording
 
 ORDER = 5
@@ -185,11 +186,29 @@ _REMEDIES = (
     ),
     (_BUILD, "On Windows and macOS, use the gloo backend, and set USE_LIBUV=0."),
 )
+_WITHOUT_A_LAUNCHER = (
+    Sign(
+        r"Please launch distributed training with|Please use `FORCE_TORCHRUN=1`"
+        r"|only works in distributed training|Distributed training is required",
+        "The options need one process for each GPU, and no launcher started them.",
+        "Start the job with torchrun. For llamafactory-cli, set FORCE_TORCHRUN=1.",
+        Weight.CERTAIN,
+    ),
+    Sign(
+        r"Caught \w+ in replica \d+ on device",
+        "One process drives several GPUs through nn.DataParallel, which many models do not "
+        "survive. Trainer falls back on it when no launcher started the script.",
+        "Start the script with torchrun or accelerate launch, or show it one GPU with "
+        "CUDA_VISIBLE_DEVICES.",
+        Weight.REMOTE,
+    ),
+)
 WORDINGS = tuple(wording for table, _ in _REMEDIES for wording in table)
 
 
 def examine(evidence: Evidence) -> Iterator[Claim]:
     for table, remedy in _REMEDIES:
         yield from stated(evidence.log, table, remedy)
+    yield from claims(evidence, _WITHOUT_A_LAUNCHER)
     yield from suggested(evidence, _ONE_EACH, _COUNT, _DIFFERS, _NOT_OF_A_SAVE)
     yield from suggested(evidence, _REMEDIES[0][1], r"address already in use|port .{0,30}in use")

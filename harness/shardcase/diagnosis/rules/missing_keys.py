@@ -1,5 +1,6 @@
 """The checkpoint and the model do not have the same tensors."""
 
+import re
 from collections.abc import Iterator
 
 from shardcase.diagnosis import mismatches
@@ -25,6 +26,12 @@ _STATED = {
         Weight.POSSIBLE,
         "The model has a variable that the checkpoint lacks.",
     ),
+    Wording("Checkpoint module state did not match the model"): (
+        Weight.LIKELY,
+        "DeepSpeed found keys on one side only.",
+    ),
+}
+_NO_OPTIMIZER_STATE = {
     Wording("Missing optimizer state for parameter '{key:word}"): (
         Weight.LIKELY,
         "The checkpoint has no optimizer state for {key}, which is trainable here.",
@@ -33,16 +40,16 @@ _STATED = {
         Weight.LIKELY,
         "The checkpoint has no optimizer state for one FSDP unit, as when it never got a gradient.",
     ),
-    Wording("Checkpoint module state did not match the model"): (
-        Weight.LIKELY,
-        "DeepSpeed found keys on one side only.",
-    ),
 }
-WORDINGS = tuple(_STATED)
+WORDINGS = (*_STATED, *_NO_OPTIMIZER_STATE)
 
 _REMEDY = (
     "Build the model with the code, release and options that saved the checkpoint. strict=False is "
     "right only if each key is a buffer that is rebuilt, a tied copy, or a part that starts anew."
+)
+_SAME_OPTIMIZER = (
+    "An optimizer saves no state for a parameter that was frozen or never got a gradient. Freeze "
+    "that parameter here too, use the optimizer of the saved run, or load the model alone."
 )
 _ON_ONE_SIDE = (
     r"(?:missing|unexpected).(?:\w+ )?(?:keys?|tensors?|parameters|weights)\b"
@@ -56,6 +63,9 @@ _DERIVED = ("position_ids", "inv_freq", "masked_bias", "attn.bias", "num_batches
 def examine(evidence: Evidence) -> Iterator[Claim]:
     log = evidence.log
     yield from stated(log, _STATED, _REMEDY)
+    yield from stated(log, _NO_OPTIMIZER_STATE, _SAME_OPTIMIZER)
+    for key in mismatches.missing_training_state(log)[:1]:
+        yield _of_training_state(key)
     for key in mismatches.failed_lookups(log)[:1]:
         yield Claim(
             Weight.POSSIBLE, f"Only one of the checkpoint and the model has {key}.", _REMEDY
@@ -66,11 +76,12 @@ def examine(evidence: Evidence) -> Iterator[Claim]:
         )
         return
     missing, unexpected = mismatches.missing_keys(log), mismatches.unexpected_keys(log)
-    sentences = [
-        f"Only the {side} has {', '.join(keys[:3])}{' and more' if keys[3:] else ''}."
-        for side, keys in (("model", missing), ("checkpoint", unexpected))
-        if keys
-    ]
+    sentences = []
+    for side, keys in ("model", missing), ("checkpoint", unexpected):
+        if len(keys) > 3:
+            sentences.append(f"Only the {side} has {', '.join(keys[:3])} and more.")
+        elif keys:
+            sentences.append(f"Only the {side} has {', '.join(keys)}.")
     # A list that starts at the first layer is what another prefix gives too.
     cut = mismatches.lacks_the_start(missing) and mismatches.ends_in_missing_keys(log)
     if not sentences or cut:
@@ -82,3 +93,11 @@ def examine(evidence: Evidence) -> Iterator[Claim]:
     # Any cause that accounts for the keys, or for shapes that differ too, says more than this.
     weight = Weight.REMOTE if mismatches.mismatches(log) else Weight.POSSIBLE
     yield Claim(weight, " ".join(sentences), _REMEDY)
+
+
+def _of_training_state(key: str) -> Claim:
+    explanation = f"The checkpoint lacks {key}, which is training state and not a model's tensor."
+    if re.search("scheduler|data_?loader", key):
+        remedy = "Resume with the release and the ranks that saved it, or leave it out of the load."
+        return Claim(Weight.LIKELY, explanation, remedy)
+    return Claim(Weight.LIKELY, explanation, _SAME_OPTIMIZER)

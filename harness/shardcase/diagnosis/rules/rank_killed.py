@@ -63,6 +63,21 @@ _SHARED = {
     Wording("Couldn't allocate shared memory segment"): _FULL,
     Wording("to shared memory segment /dev/shm/nccl"): _FULL,
     Wording("failed to extend /dev/shm/nccl"): _FULL,
+    Wording("No space left on device: '/dev/shm"): _FULL,
+    Wording("SemLock({:text}No space left on device"): _FULL,
+}
+# Where UCX, Open MPI or Ray catches the signal, or an interactive shell reports it.
+_BUS_ERROR = {
+    Wording(template): (
+        Weight.LIKELY,
+        "A process got a bus error, most often because shared memory (/dev/shm) ran out.",
+    )
+    for template in (
+        "Bus error: nonexistent physical address",
+        "Signal: Bus error",
+        "SIGBUS received at",
+        "us error (core dumped)",
+    )
 }
 _CRASHED = {
     Wording("is killed by signal: Segmentation fault"): (
@@ -81,13 +96,13 @@ _SCHEDULED = {
     Wording("DUE TO PREEMPTION"): (Weight.CERTAIN, "Slurm gave the nodes to another job."),
     Wording("DUE TO NODE FAILURE"): (Weight.CERTAIN, "Slurm lost one of the job's nodes."),
 }
-WORDINGS = (*_MEMORY, *_SHARED, *_CRASHED, *_WORKER_GONE, *_SCHEDULED, _TIME_LIMIT)
+WORDINGS = (*_MEMORY, *_SHARED, *_BUS_ERROR, *_CRASHED, *_WORKER_GONE, *_SCHEDULED, _TIME_LIMIT)
 
 _FROM_OUTSIDE = ("It came from outside the job.", _KEEP_ALIVE)
 _NATIVE = ("It crashed in native code.", _TRACE)
 _BY_SIGNAL = {
     "SIGKILL": ("The usual sender is the kernel, when host memory runs out.", _FREE_MEMORY),
-    "SIGBUS": ("Shared memory is full, or a mapped file was cut short.", _SHARE_MORE),
+    "SIGBUS": ("Shared memory (/dev/shm) is full, or a mapped file was cut short.", _SHARE_MORE),
     **dict.fromkeys(("SIGSEGV", "SIGILL", "SIGFPE", "SIGABRT"), _NATIVE),
     **dict.fromkeys(("SIGTERM", "SIGHUP"), _FROM_OUTSIDE),
 }
@@ -102,6 +117,7 @@ def examine(evidence: Evidence) -> Iterator[Claim]:
     yield from stated(log, _SCHEDULED, "Submit with --requeue, and save often enough to resume.")
     if failure and failure.manner is Manner.KILLED:
         yield from _by_signal(log, failure)
+    yield from stated(log, _BUS_ERROR, _SHARE_MORE)
 
 
 def _by_signal(log: Log, failure: Failure) -> Iterator[Claim]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from shardcase.diagnosis.findings import Claim, Evidence, Weight, stated, suggested
+from shardcase.diagnosis.signs import Sign, claims
 from shardcase.diagnosis.wording import Wording
 
 ORDER = 90
@@ -83,6 +84,20 @@ _IMPORTS = tuple(
 )
 _TABLE = (Wording("CONFIG_MAPPING["), Wording("MAPPING_NAMES["))
 _KEY = Wording("KeyError: '{key:word}'")
+_OF_A_TRAINER = (
+    Sign(
+        r"[Pp]rocessor was not found",
+        "LLaMA-Factory could not load the model's processor, most often because transformers is "
+        "older than the model.",
+        "The reason is above, after 'Failed to load processor'. Upgrade transformers, "
+        "check the folder for preprocessor_config.json, and check that `template` is this model's.",
+    ),
+    Sign(
+        r"(?:model_type:|Template) '?(?P<name>[\w.-]+)'? (?:not in \[|does not exist)",
+        "This release of the trainer does not know {name!r}.",
+        "Check the name against its list of models, or upgrade the trainer.",
+    ),
+)
 WORDINGS = (*_STATED, *_IMPORTS, *_TABLE, _KEY)
 
 _UNKNOWN = (
@@ -101,6 +116,7 @@ _REMEDY = (
 def examine(evidence: Evidence) -> Iterator[Claim]:
     log = evidence.log
     yield from stated(log, _STATED, _REMEDY)
+    yield from claims(evidence, _OF_A_TRAINER)
     yield from suggested(evidence, _REMEDY, _UNKNOWN)
     for fields in log.said(*_IMPORTS):
         if re.search(_OF_A_MODEL, fields["name"]):

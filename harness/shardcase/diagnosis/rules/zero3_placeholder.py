@@ -16,13 +16,16 @@ _EMPTY = (
     Wording("size mismatch, got input ({:int}), mat ({:word}), vec (0)"),
     Wording("size mismatch, got {:int}, {:word},0"),
     Wording("'status': 'NOT_AVAILABLE', 'numel': 0"),
-    Wording("recomputed metadata: {'shape': torch.Size([0])"),
-    Wording("saved metadata: {'shape': torch.Size([0])"),
     Wording("but expected shape compatible with [0]"),
     Wording("weight of size [0]"),
     # FSDP frees a parameter's storage, and keeps its shape.
     Wording("are out of bounds for storage of size 0"),
     Wording("non-zero number of elements, but its data is not allocated yet"),
+)
+_RECOMPUTED = (
+    Wording("recomputed metadata: {'shape': torch.Size([0])"),
+    Wording("saved metadata: {'shape': torch.Size([0])"),
+    Wording("recomputed {'shape': [0]"),
 )
 # These have other causes too.
 _MAYBE_EMPTY = (
@@ -36,7 +39,7 @@ _MAYBE_EMPTY = (
     Wording("Padding_idx must be within num_embeddings"),
     Wording("can not be computed for tensor with fewer than 2 dimensions"),
 )
-WORDINGS = (_NOT_A_MATRIX, *_EMPTY, *_MAYBE_EMPTY)
+WORDINGS = (_NOT_A_MATRIX, *_EMPTY, *_RECOMPUTED, *_MAYBE_EMPTY)
 
 _GATHER = (
     "These weights are not in the file. Rebuild them from the ZeRO shards with zero_to_fp32.py, or "
@@ -71,6 +74,13 @@ def examine(evidence: Evidence) -> Iterator[Claim]:
         weight = Weight.LIKELY if context.uses_deepspeed(evidence.log) else Weight.REMOTE
         explanation = "An embedding is not a matrix, as when ZeRO-3 or FSDP has not gathered it."
         yield Claim(weight, explanation, _THROUGH_ENGINE)
+    if evidence.log.said(*_RECOMPUTED):
+        explanation = (
+            "ZeRO-3 had partitioned a weight again when activation checkpointing recomputed its "
+            "layer. It does that to frozen weights, as under LoRA."
+        )
+        remedy = "Checkpoint with use_reentrant=True, upgrade DeepSpeed, or use ZeRO-2."
+        yield Claim(Weight.LIKELY, explanation, remedy)
     explanation = "An operation got a weight with no elements, as when ZeRO-3 has not gathered it."
     if evidence.log.said(*_EMPTY):
         yield Claim(Weight.LIKELY, explanation, _THROUGH_ENGINE)

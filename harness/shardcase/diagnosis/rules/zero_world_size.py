@@ -24,6 +24,8 @@ _STATED = {
         Weight.CERTAIN,
         "The optimizer is partitioned over another number of ranks than are running.",
     ),
+}
+_OF_FSDP = {
     Wording("Local shard size = {wanted:int} and the tensor in the state_dict is {saved:last}"): (
         Weight.LIKELY,
         "FSDP's shard has {wanted} elements here and {saved} in the checkpoint.",
@@ -38,13 +40,17 @@ _STATED = {
         "may also be lost.",
     ),
 }
-WORDINGS = (_COUNTED, *_STATED, *_NO_SHARD)
+WORDINGS = (_COUNTED, *_STATED, *_OF_FSDP, *_NO_SHARD)
 
 _RANKS = r"world.size|dp.(?:size|degree)|number of (?:gpus|ranks|processes)"
 _DIFFERS = r"match|differ|not equal|!=|changed| but "
 _REMEDY = (
     "Resume on the saved number of ranks, or convert the checkpoint with ds_to_universal.py and "
     "set checkpoint.load_universal. For the weights alone, use zero_to_fp32.py."
+)
+_RESHARD = (
+    "Resume on the saved number of ranks. To change it, merge the shards there, or save with "
+    "torch.distributed.checkpoint, which loads on any number."
 )
 
 
@@ -53,6 +59,7 @@ def examine(evidence: Evidence) -> Iterator[Claim]:
         explanation = "The optimizer is partitioned over {saved} ranks, and {running} are running."
         yield Claim(Weight.CERTAIN, explanation.format_map(fields), _REMEDY)
     yield from stated(evidence.log, _STATED, _REMEDY)
+    yield from stated(evidence.log, _OF_FSDP, _RESHARD)
     yield from suggested(evidence, _REMEDY, _RANKS, r"checkpoint|ckpt|saved|resum", _DIFFERS)
     if (partitions := read_partitions(evidence)) and partitions.world_size:
         yield Claim(partitions.world_size, partitions.explanation, _REMEDY)
