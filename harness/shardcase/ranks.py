@@ -16,6 +16,7 @@ from typing import Any, TypeVar, get_args
 
 import cloudpickle
 
+from shardcase._support.masking import masked
 from shardcase.errors import CouldNotRun
 from shardcase.launch.gpus import driver
 from shardcase.launch.options import DeviceChoice, Launcher
@@ -144,7 +145,7 @@ class Ranks:
             message = f"using gloo: {outcome.placement.why_not_nccl}"
             warnings.warn(message, RuntimeWarning, stacklevel=2)
         for rank, log in enumerate(outcome.logs):
-            for line in clipped(log, _SHOWN).splitlines():
+            for line in masked(clipped(log, _SHOWN)).splitlines():
                 print(f"[rank {rank}] {line}")
         if outcome.failure:
             raise _exception(outcome.failure, outcome)
@@ -241,7 +242,7 @@ def _exception(failure: Failure, outcome: Outcome) -> RankFailure:
         what = f"raised {failure.type}: {clipped(failure.message, _SHOWN)}"
     who = f"rank {failure.rank} of {len(outcome.seeds)} (seed {outcome.seeds[failure.rank or 0]})"
     parts = [f"{who} {what}", _pytest_diff(comparison), clipped(failure.traceback, _SHOWN).rstrip()]
-    error = RankFailure("\n\n".join(filter(None, parts)), *facts)
+    error = RankFailure(masked("\n\n".join(filter(None, parts))), *facts)
     error.__cause__ = cause
     return error
 

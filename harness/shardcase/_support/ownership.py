@@ -27,6 +27,7 @@ from pathlib import Path
 
 from shardcase._support import paths
 from shardcase._support.files import write_atomically
+from shardcase._support.masking import mask_files
 from shardcase.errors import BadInput
 
 MARK = ".made-by-shardcase"
@@ -274,7 +275,10 @@ def keep_a_copy(path: Path) -> Path:
 
 @contextlib.contextmanager
 def new_folder(path: Path) -> Iterator[Path]:
-    """Yields a folder of the same name to fill. An empty one at `path` may be replaced."""
+    """Yields a folder of the same name to fill. An empty one at `path` may be replaced.
+
+    Such a folder is made to be shared, so the secrets in it are masked.
+    """
     path = Path(os.path.abspath(path))
     _refuse_unless_empty(path)
     nearest = next(parent for parent in path.parents if os.path.lexists(parent))
@@ -284,6 +288,7 @@ def new_folder(path: Path) -> Iterator[Path]:
         draft = private / path.name
         draft.mkdir()
         yield draft
+        mask_files(draft)
         _refuse_unless_empty(path)
         path.mkdir(parents=True, exist_ok=True)
         # Replacing the current folder would leave the user's shell in one that no longer exists.

@@ -1,4 +1,4 @@
-"""Taking out of a text what should not be pasted into a public report."""
+"""Making a text fit for a public report: no secret in it, and no folder of this machine."""
 
 import re
 import sys
@@ -8,36 +8,18 @@ from pathlib import Path
 from typing import Any
 
 from shardcase._support import paths
-
-_USER_INFO = re.compile(r"(?<=://)[^/\s]{1,2000}@")
-_SECRET_PARAMETER = re.compile(
-    r"([?&][\w-]{0,40}(?:token|key|secret|password|sig|signature|credential)=)[^&\s\"'`)]+",
-    re.IGNORECASE,
-)
-
-
-def without_credentials(text: str) -> str:
-    return _SECRET_PARAMETER.sub(r"\1***", _USER_INFO.sub("***@", text))
+from shardcase._support.masking import masked_document
 
 
 def redacted(text: str) -> str:
-    """The text without credentials, and with this machine's folders replaced by their roles."""
+    """The text with secrets masked, and with this machine's folders replaced by their roles."""
     return str(public(text))
 
 
 def public(document: Any) -> Any:
     """A JSON value with every string in it redacted."""
     pattern, names = _folders(paths.cache(), Path.home())
-    redact = cache(lambda text: pattern.sub(lambda m: names[m[0]], without_credentials(text)))
-
-    def walk(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: walk(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [walk(item) for item in value]
-        return redact(value) if isinstance(value, str) else value
-
-    return walk(document)
+    return masked_document(document, lambda text: pattern.sub(lambda m: names[m[0]], text))
 
 
 @cache

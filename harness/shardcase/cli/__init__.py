@@ -12,7 +12,7 @@ from typing import Annotated
 
 import typer
 
-from shardcase._support import interruption
+from shardcase._support import interruption, masking
 from shardcase.errors import CouldNotRun, Exit, ShardcaseError
 
 # Each is a function of its module, or a `typer.Typer` when it has sub-commands.
@@ -63,6 +63,8 @@ def build_app(only: str | None = None) -> typer.Typer:
 
 def main() -> None:
     interruption.listen()
+    masking.remember_arguments(sys.argv[1:])
+    sys.stdout, sys.stderr = masking.MaskedStream(sys.stdout), masking.MaskedStream(sys.stderr)
     try:
         try:
             build_app(sys.argv[1] if len(sys.argv) > 1 else None)(prog_name="shardcase")

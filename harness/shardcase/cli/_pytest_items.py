@@ -8,6 +8,7 @@ from typing import Any
 
 import pytest
 
+from shardcase._support.masking import masked
 from shardcase.corpus.loading import load_case, load_property
 from shardcase.errors import ShardcaseError
 from shardcase.explore.command import Limits, PropertyTask
@@ -71,14 +72,14 @@ class VariantItem(pytest.Item):
         try:
             runner = _runner(self.config)
         except ShardcaseError as error:
-            raise pytest.fail.Exception(str(error), pytrace=False) from None
+            raise pytest.fail.Exception(masked(str(error)), pytrace=False) from None
         finished = self._task.run(runner)
         result = finished.result
         if result.verdict == "skipped":
             pytest.skip(result.reason or "")
         if not result.as_expected:
             for rank, log in enumerate(result.phases[-1].logs if result.phases else ()):
-                self.add_report_section("call", f"rank {rank}", finished.logs[log])
+                self.add_report_section("call", f"rank {rank}", masked(finished.logs[log]))
             lines = [
                 f"{label}: {text}"
                 for label, text in terminal.details(self._task.case, result)
@@ -107,7 +108,7 @@ class PropertyItem(pytest.Item):
         try:
             record = self._search()
         except ShardcaseError as error:
-            raise pytest.fail.Exception(str(error), pytrace=False) from None
+            raise pytest.fail.Exception(masked(str(error)), pytrace=False) from None
         lines = [record.problem] if record.problem else []
         for finding in record.new_findings:
             lines += [
@@ -118,7 +119,7 @@ class PropertyItem(pytest.Item):
             pytest.skip(record.problem or "")
         if lines:
             heading = f"{self.name}: seed {record.seed}, examples {terminal.summary(record)}"
-            pytest.fail("\n".join([heading, *lines]), pytrace=False)
+            pytest.fail(masked("\n".join([heading, *lines])), pytrace=False)
 
     def _search(self) -> Explored:
         prop, database = load_property(self.path.parent), self.config.option.shardcase_database

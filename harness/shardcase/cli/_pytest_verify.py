@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from shardcase._support import masking
 from shardcase.environments.spec import Spec
 from shardcase.launch.options import Launcher
 from shardcase.results.verification import VerifiedRun
@@ -31,6 +32,7 @@ class Verify:
     ) -> list[VerifiedRun]:
         """As `shardcase verify`. A run that could not be told fails the test too."""
         __tracebackhide__ = True
+        masking.remember_arguments([*runs, reference, *arguments])
         request = command.Request.checked(
             Path(script),
             runs,
@@ -43,5 +45,5 @@ class Verify:
         side = Side(self._runner, Spec("verify"))
         verification = command.verify(request, {"reference": side, "run": side}).document
         if verification.exit_code():
-            pytest.fail(verification.text(), pytrace=False)
+            pytest.fail(masking.masked(verification.text()), pytrace=False)
         return verification.runs

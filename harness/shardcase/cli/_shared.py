@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from shardcase._support.masking import MaskedStream, masked_document
 from shardcase.errors import BadInput
 from shardcase.launch.options import DeviceChoice, Launcher
 
@@ -74,11 +75,18 @@ def console(*, stderr: bool = False) -> "Console":
 
 
 def print_json(document: object) -> None:
-    print(json.dumps(document, indent=2))
+    """It is masked value by value, since a mask in the finished text could break its quoting."""
+    stream = sys.stdout
+    if isinstance(stream, MaskedStream):
+        stream = stream.stream
+    print(json.dumps(masked_document(document), indent=2), file=stream)
 
 
 def answer(as_json: bool, document: object, text: str) -> None:
-    print(json.dumps(document, indent=2) if as_json else text)
+    if as_json:
+        print_json(document)
+    else:
+        print(text)
 
 
 def say(message: str) -> None:

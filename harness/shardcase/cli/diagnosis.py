@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from shardcase._support.masking import masked
 from shardcase.cli._shared import CaseDirs, JsonFlag, print_json, say
 from shardcase.diagnosis.checkpoints import folders
 from shardcase.diagnosis.corpus import read_corpus
@@ -142,7 +143,7 @@ def inspect(
 
 def _show(text: str, *, lead: str = "", wrap: bool = True) -> None:
     """Print a paragraph that hangs from `lead`, so that a terminal cannot act on its text."""
-    inert = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    inert = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in masked(text))
     wrapped = textwrap.fill(
         inert,
         width=100 if wrap else sys.maxsize,

@@ -2,9 +2,8 @@
 
 import shlex
 import sys
-from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TextIO
 
 import typer
 
@@ -26,7 +25,25 @@ RankCount = Annotated[
 ]
 Timeout = Annotated[int, option("--timeout", "SECONDS", "A script's deadline.", min=1)]
 Trigger = Annotated[str | None, option("--variant", "NAME", "A trigger. Default: the first.")]
+_LONGEST_LINE = 100_000
 _EXITS = {"passed": Exit.AS_EXPECTED, "failed": Exit.UNEXPECTED}
+
+
+class _LineEcho:
+    """Passes a script's output on in whole lines, so that no secret is masked by halves."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream, self._unfinished = stream, ""
+
+    def __call__(self, text: str) -> None:
+        lines, end, self._unfinished = (self._unfinished + text).rpartition("\n")
+        print(lines + end, end="", file=self._stream, flush=True)
+        if len(self._unfinished) > _LONGEST_LINE:
+            self.finish()
+
+    def finish(self) -> None:
+        print(self._unfinished, end="", file=self._stream, flush=True)
+        self._unfinished = ""
 
 
 def try_(
@@ -42,10 +59,11 @@ def try_(
     ] = None,
 ) -> None:
     """Run a script on chosen releases. Exit 0 passed, 1 failed, 3 could not tell."""
-    echo = partial(print, end="", file=sys.stderr if as_json else sys.stdout, flush=True)
+    echo = _LineEcho(sys.stderr if as_json else sys.stdout)
     tried = try_script(
         Script(script, given or (), as_of, ranks, timeout), device, shared.say, echo, python
     )
+    echo.finish()
     # As pins, so that `new --from-log` finds them in a saved copy of this output.
     pins = " ".join(f"{name}=={tried.packages[name]}" for name in tried.named)
     outcome = tried.outcome.replace("-", " ") + (f" with {pins}" if pins else "")

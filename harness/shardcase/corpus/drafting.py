@@ -9,6 +9,7 @@ from typing import Any
 import tomli_w
 from packaging.utils import canonicalize_name
 
+from shardcase._support.masking import masked
 from shardcase.corpus.loading import Case, load_case
 from shardcase.corpus.schema import Symptom
 from shardcase.environments.spec import TORCH, Spec
@@ -16,8 +17,8 @@ from shardcase.launch.outcome import Failure, Frame
 
 # As in shardcase_fixtures.script, which the controller cannot import: it needs torch.
 OWN_CHECK = "the script's own check"
-# Addresses, paths and measured values differ from run to run.
-_VARYING = re.compile(r"0x[0-9a-f]+|(?<![\w])/[^\s'\"]+|-?\d+\.(?:\d+e[-+]?\d+|\d{3,})")
+# Addresses, paths, measured values and masked secrets differ from run to run.
+_VARYING = re.compile(r"\*\*\*|0x[0-9a-f]+|(?<![\w])/[^\s'\"]+|-?\d+\.(?:\d+e[-+]?\d+|\d{3,})")
 _LONGEST = 100
 
 
@@ -67,7 +68,7 @@ def _difference(outcome: str) -> Draft:
 
 def pattern(message: str) -> str:
     """A regular expression for the message's first line."""
-    line = message.strip().partition("\n")[0]
+    line = masked(message).strip().partition("\n")[0]
     line = line if len(line) <= _LONGEST else line[:_LONGEST].rpartition(" ")[0] or line[:_LONGEST]
     fixed = [re.sub(r"[.^$*+?{}\[\]\\|()]", r"\\\g<0>", part) for part in _VARYING.split(line)]
     return r"\S+".join(fixed).strip()

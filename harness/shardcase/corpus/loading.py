@@ -14,6 +14,7 @@ from packaging.version import Version
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from shardcase._support import masking
 from shardcase._support.toml import read_toml
 from shardcase.corpus.schema import (
     NAME,
@@ -217,6 +218,7 @@ def _specs(folder: Path, tables: Mapping[str, Environment]) -> dict[str, Spec]:
             variables={**spec.variables, **table.variables},
             cpu_variables={**spec.cpu_variables, **table.cpu_variables},
         )
+        masking.remember({**table.variables, **table.cpu_variables})
         drawn_on[name] = [*drawn_on[parent], *map(name_of, table.libraries)]
         pins = {name_of(line): exact_version(line) for line in spec.requirements}
         facts = [f for each in drawn_on[name] for f in libraries.of({each: pins.get(each)})]

@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
-from shardcase._support.redaction import without_credentials
+from shardcase._support.masking import masked
 from shardcase.diagnosis.collectives import Call, Standstill, ranks
 from shardcase.diagnosis.job import Job
 from shardcase.diagnosis.launchers import Exit
@@ -68,7 +68,7 @@ def first_failure(job: Job) -> Failure | None:
         return None
     if failure.rank is None and not failure.advice and (job.ranks() or job.launchers.exits):
         failure = replace(failure, advice=_LABEL)
-    message = without_credentials(failure.message)
+    message = masked(failure.message)
     return replace(failure, message=message, followed=_followed(job, errors, failure))
 
 

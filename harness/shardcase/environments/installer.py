@@ -13,7 +13,7 @@ import tomli_w
 from packaging.utils import canonicalize_name
 from uv import find_uv_bin
 
-from shardcase._support.redaction import without_credentials
+from shardcase._support.masking import masked
 from shardcase.environments import indexes, libraries
 from shardcase.environments.spec import Spec, local_path, name_of
 from shardcase.errors import CouldNotRun
@@ -152,7 +152,7 @@ def _run(
     ):
         try:
             for line in process.stderr or ():
-                lines.append(without_credentials(line))
+                lines.append(masked(line))
                 if re.match(r"\s*(Resolved|Downloading|Building|Prepared|Installed) ", line):
                     progress(f"  {lines[-1].strip()}")
         except BaseException:

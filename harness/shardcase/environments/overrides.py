@@ -16,7 +16,7 @@ from packaging.version import Version
 
 from shardcase._support import paths
 from shardcase._support.files import digest, write_atomically
-from shardcase._support.redaction import without_credentials
+from shardcase._support.masking import masked
 from shardcase.environments import libraries, locks, pythons
 from shardcase.environments.installer import Unsatisfiable, run_uv, silent, write_lines
 from shardcase.environments.spec import (
@@ -179,7 +179,7 @@ def written(value: str) -> str:
         return str(Requirement(value))
     except InvalidRequirement:
         raise BadInput(
-            f"--with: {without_credentials(value)!r} is not a requirement (deepspeed==0.18.4), "
+            f"--with: {masked(value)!r} is not a requirement (deepspeed==0.18.4), "
             "a path (./my-checkout) or a URL (git+https://...)."
         ) from None
 
@@ -206,7 +206,7 @@ def _meets(pin: str, line: str) -> bool:
 @cache
 def _asked(line: str, python: str, as_of: str | None, _cache_folder: str) -> str:
     """Once in a command, so that all of its cases get the same answer."""
-    shown = without_credentials(line)
+    shown = masked(line)
     with tempfile.TemporaryDirectory(prefix="shardcase-") as scratch:
         folder = Path(scratch)
         write_lines(folder / "given.in", [line])

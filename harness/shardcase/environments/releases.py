@@ -15,7 +15,7 @@ from unearth import Package, PackageFinder, TargetPython
 from unearth.auth import MultiDomainBasicAuth
 from unearth.fetchers import PyPIClient
 
-from shardcase._support.redaction import without_credentials
+from shardcase._support.masking import masked
 from shardcase.environments import indexes
 from shardcase.environments.indexes import Source
 from shardcase.errors import BadInput, CouldNotRun
@@ -50,7 +50,7 @@ def releases(package: str, python: str) -> list[Release]:
     except _UNREACHABLE as error:
         raise CouldNotRun(
             f"{task}: the package index cannot be reached. "
-            f"Check the network and pip's index settings.\n{without_credentials(str(error))}"
+            f"Check the network and pip's index settings.\n{masked(str(error))}"
         ) from None
     # Builds of one release, such as `+cpu`, are that release.
     listed = [(Version(Version(f.version).public), f.link.is_yanked) for f in files if f.version]
@@ -95,7 +95,7 @@ def _files(source: Source, package: str, python: str | None) -> list[Package]:
                 if front_page.is_success:
                     return []
     if last.status_code in (401, 403, 407):
-        shown = without_credentials(source.url)
+        shown = masked(source.url)
         raise _Refused(f"{shown} answered {last.status_code} {last.reason_phrase}")
     last.raise_for_status()
     return files

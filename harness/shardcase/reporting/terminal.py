@@ -9,7 +9,8 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from shardcase._support.redaction import redacted, without_credentials
+from shardcase._support.masking import masked
+from shardcase._support.redaction import redacted
 from shardcase.corpus.loading import Case
 from shardcase.results.schema import (
     Change,
@@ -31,7 +32,7 @@ def facts(rows: Sequence[tuple[str, str | None]]) -> Padding:
     grid.add_column(overflow="fold")
     for label, text in rows:
         if text:
-            grid.add_row(Text(label), Text(printable(text)))
+            grid.add_row(Text(label), Text(masked(printable(text))))  # before it is wrapped
     return Padding(grid, (0, 0, 0, 2), expand=False)
 
 
@@ -221,7 +222,7 @@ def _print_explored(console: Console, record: Explored) -> None:
         about = f" ({finding.outcome} in {finding.examples} of {record.examples}; {size})"
         console.print(Text.assemble("\n  ", state, f" {finding.id}{about}"))
         console.print(facts(finding_details(finding)))
-        console.print(f"  {without_credentials(finding.replay)}", soft_wrap=True)
+        console.print(f"  {masked(finding.replay)}", soft_wrap=True)
     predictions = [each for each in record.tried if each.predicted is not None]
     right = sum(each.outcome != "mispredicted" for each in predictions)
     foretold = sum(bool(each.predicted) for each in predictions)

@@ -13,6 +13,7 @@ from pydantic import ValidationError
 
 from shardcase._support import ownership
 from shardcase._support.files import write_atomically
+from shardcase._support.masking import masked, masked_document
 from shardcase._support.redaction import public, redacted
 from shardcase.errors import BadInput
 from shardcase.results.schema import (
@@ -155,7 +156,7 @@ class Saved:
         """A rank's log. A results file from elsewhere cannot name one outside its folder."""
         path = (self.folder / name.replace("\0", "")).resolve()
         inside = path.is_relative_to(self.folder.resolve()) and path.is_file()
-        return read_clipped(path, limit) if inside else None
+        return masked(read_clipped(path, limit)) if inside else None
 
 
 def load(folder: Path) -> Saved:
@@ -187,7 +188,7 @@ def read(folder: Path, model: type[D]) -> D | None:
     if version is None:
         raise BadInput(f"{path} was not written by shardcase: it has no schema_version.")
     try:
-        return model.model_validate(data)
+        return model.model_validate(masked_document(data))  # an older release masked less
     except ValidationError as error:
         first = error.errors()[0]
         key = ".".join(map(str, first["loc"]))

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from shardcase._support import paths
-from shardcase._support.redaction import without_credentials
+from shardcase._support.masking import masked
 from shardcase.corpus.loading import Case
 from shardcase.environments import installer, locks, pythons, store, torch_build
 from shardcase.environments.interpreter import Interpreter, probe
@@ -87,7 +87,7 @@ def _builder(cases: Sequence[Case]) -> Iterator[Finding]:
         yield Finding(f"python {python}", "ok" if found else "warning", detail)
     asked = installer.ask(TORCH, "--python-version", PYTHON, *torch_build.arguments(TORCH, PYTHON))
     if asked.returncode:
-        why = without_credentials(" ".join(asked.stderr[asked.stderr.find("error:") :].split()))
+        why = masked(" ".join(asked.stderr[asked.stderr.find("error:") :].split()))
         yield Finding("index", "warning" if built == len(specs) else "problem", why[:400])
     else:
         build = asked.stdout.split()[0]

@@ -13,6 +13,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from shardcase._support import paths
+from shardcase._support.masking import masked
 from shardcase._support.ownership import new_folder
 from shardcase.corpus import drafting
 from shardcase.corpus.drafting import Draft
@@ -76,6 +77,12 @@ def new_case(
         )
     if (paths.data("cases") / case_id).exists():
         raise BadInput(f"The id {case_id} already exists, as a built-in case. Choose another.")
+    for requirement in given:
+        if masked(requirement) != requirement:
+            raise BadInput(
+                f"--with: {masked(requirement)} holds a secret, which would be written into the "
+                "case. Leave it out, and give it through ~/.netrc or git's credential helper."
+            )
     with new_folder(root / case_id) as folder:
         scenario, function, tree = _scenario(script, ranks)
         failure, reported, modules = _reported(log_file, tree)

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from shardcase._support.files import read_text
+from shardcase._support.secret_names import is_secret
 from shardcase.corpus.loading import Case
 from shardcase.corpus.schema import Phase
 from shardcase.launch.group import rank_seeds
@@ -206,5 +207,10 @@ def _docstring(case: Case, variant: str) -> str:
 
 
 def _setting(variables: Mapping[str, str]) -> str:
-    lines = [f"os.environ[{name!r}] = {value!r}" for name, value in variables.items()]
+    lines = []
+    for name, value in variables.items():
+        if is_secret(name, value):
+            lines.append(f"# Set {name} in your shell.")
+        else:
+            lines.append(f"os.environ[{name!r}] = {value!r}")
     return "\n".join(["# Libraries read these as they are imported.", *lines])
