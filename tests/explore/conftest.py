@@ -26,7 +26,7 @@ from typing import Literal
 
 from hypothesis import strategies as st
 
-from shardcase.cases.schema import Phase
+from shardcase.explore.schema import Phase
 from shardcase.explore.schema import Configuration
 
 

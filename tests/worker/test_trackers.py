@@ -71,8 +71,10 @@ KEYS = ["WANDB_API_KEY", "SWANLAB_API_KEY", "CLEARML_API_ACCESS_KEY", "CLEARML_A
 def server():
     class Handler(BaseHTTPRequestHandler):
         def refuse(self):
-            listening.requests.append(self.requestline)
-            listening.called.set()
+            # ClearML has no switch for its look-up of the newest release, which names no run.
+            if "updates.clear.ml" not in self.requestline:
+                listening.requests.append(self.requestline)
+                listening.called.set()
             self.send_error(400)
 
         do_GET = do_POST = do_PUT = do_DELETE = do_CONNECT = refuse

@@ -1,1 +1,1 @@
-"""Where stored property folders import `Phase` from."""
+"""Holds only `schema`, a path that stored property folders import. The real one is `corpus`."""

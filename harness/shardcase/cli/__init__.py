@@ -13,6 +13,7 @@ from typing import Annotated
 import typer
 
 from shardcase._support import interruption, masking
+from shardcase.cli._help import Command, Group
 from shardcase.errors import CouldNotRun, Exit, ShardcaseError
 
 # Each is a function of its module, or a `typer.Typer` when it has sub-commands.
@@ -49,7 +50,9 @@ def _root(
 
 def build_app(only: str | None = None) -> typer.Typer:
     """The application, holding just the command `only` if there is such a command."""
-    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+    app = typer.Typer(
+        cls=Group, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False
+    )
     app.callback()(_root)
     homes = {name.rstrip("_"): (home, name) for home, names in _MODULES.items() for name in names}
     for name in [only] if only and only in homes else homes:
@@ -57,7 +60,7 @@ def build_app(only: str | None = None) -> typer.Typer:
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)
         else:
-            app.command(name)(command)
+            app.command(name, cls=Command)(command)
     return app
 
 

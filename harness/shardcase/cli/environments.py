@@ -11,6 +11,7 @@ from rich.text import Text
 
 from shardcase._support import paths
 from shardcase.cli import _shared as shared
+from shardcase.cli._help import Command, Group
 from shardcase.corpus.catalogue import built_in_properties, load_catalogue, select_properties
 from shardcase.environments import downloads, locks, store
 from shardcase.environments import pack as packs
@@ -20,7 +21,9 @@ from shardcase.reporting.terminal import table
 from shardcase.running.health import Finding, examine
 from shardcase.running.runner import Settings
 
-env = typer.Typer(help="Build, list, lock, pack and prune environments.", no_args_is_help=True)
+env = typer.Typer(
+    cls=Group, help="Build, list, lock, pack and prune environments.", no_args_is_help=True
+)
 
 Ids = Annotated[shared.Strings, shared.argument("[ID]...", "Cases or properties. Default: all.")]
 
@@ -57,7 +60,7 @@ def _for_each(
     raise typer.Exit(Exit.BAD_INPUT if broken else Exit.COULD_NOT_RUN if failed else 0)
 
 
-@env.command()
+@env.command(cls=Command)
 def build(
     ids: Ids = None,
     folders: shared.CaseDirs = None,
@@ -75,7 +78,7 @@ def build(
     _for_each(*_specs(ids, folders), as_json, act, named=bool(ids))
 
 
-@env.command()
+@env.command(cls=Command)
 def lock(
     ids: Ids = None,
     folders: shared.CaseDirs = None,
@@ -92,7 +95,7 @@ def lock(
     _for_each(*_specs(ids, folders), as_json, act, named=bool(ids))
 
 
-@env.command("list")
+@env.command("list", cls=Command)
 def list_(
     ids: Ids = None, folders: shared.CaseDirs = None, as_json: shared.JsonFlag = False
 ) -> None:
@@ -122,7 +125,7 @@ def list_(
     raise typer.Exit(Exit.BAD_INPUT if broken else 0)
 
 
-@env.command()
+@env.command(cls=Command)
 def pack(
     ids: Ids = None,
     out: Annotated[Path, typer.Option(metavar="FILE")] = Path("shardcase-pack.zip"),
@@ -149,7 +152,7 @@ def pack(
     raise typer.Exit(Exit.BAD_INPUT if broken else 0)
 
 
-@env.command()
+@env.command(cls=Command)
 def unpack(
     file: Path,
     torch_from: Annotated[
@@ -163,7 +166,7 @@ def unpack(
     shared.answer(as_json, {"environments": labels}, f"Unpacked {', '.join(labels)}.")
 
 
-@env.command()
+@env.command(cls=Command)
 def prune(
     folders: shared.CaseDirs = None,
     everything: Annotated[bool, typer.Option("--all", help="Those still needed too.")] = False,
