@@ -9,7 +9,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import BinaryIO
 
-from shardcase._support.redaction import without_credentials
+from shardcase._support.masking import masked
 from shardcase.diagnosis import context, mismatches, partitions, rules
 from shardcase.diagnosis.checkpoints.description import Checkpoint
 from shardcase.diagnosis.corpus import Entry, known_cases
@@ -96,7 +96,7 @@ def _examine(by_kind: dict[str, ModuleType], evidence: Evidence) -> list[Finding
         if claims:
             best = max(claims, key=lambda claim: claim.weight)
             # An explanation may quote the log, and users paste it into public reports.
-            best = replace(best, explanation=without_credentials(best.explanation))
+            best = replace(best, explanation=masked(best.explanation))
             findings.append(Finding(kind, best))
     if any(finding.claim.weight > Weight.REMOTE for finding in findings):
         return [finding for finding in findings if not finding.claim.guessed]
