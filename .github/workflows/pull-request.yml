@@ -22,6 +22,15 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
+          python-version: "3.10"
+      - name: Make the environment for the traced run on the oldest Python
+        run: |
+          python -m venv "$RUNNER_TEMP/oldest"
+          "$RUNNER_TEMP/oldest/bin/pip" install --no-compile numpy
+          "$RUNNER_TEMP/oldest/bin/pip" install --no-compile --index-url https://download.pytorch.org/whl/cpu torch==2.13.0
+          echo "SHARDCASE_TEST_PYTHON_3_10=$RUNNER_TEMP/oldest/bin/python" >> "$GITHUB_ENV"
+      - uses: actions/setup-python@v5
+        with:
           python-version: "3.11"
       - uses: actions/cache@v4
         with:

@@ -10,6 +10,7 @@ from shardcase.reporting import docs as listing
 from shardcase.reporting import findings
 
 DOCS = Path(__file__).parents[2] / "docs"
+README = DOCS.with_name("README.md")
 WARMUP = "deepspeed-warmup-group-lr"
 
 
@@ -25,6 +26,8 @@ def cells(of: Case) -> list[str]:
 @pytest.fixture
 def output(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Path:
     monkeypatch.setattr(listing, "PAGE", tmp_path / "cases.md")
+    monkeypatch.setattr(listing, "README", tmp_path.with_name(f"{tmp_path.name}.md"))
+    listing.README.write_text(README.read_text().replace(" defects](", "0 defects]("))
     return listing.PAGE
 
 
@@ -33,6 +36,12 @@ def test_the_committed_page_is_current(output: Path, name: str) -> None:
     listing.main()
     written = output.with_name(name).read_text()
     assert (DOCS / name).read_text() == written, f"run: {listing.COMMAND}"
+
+
+def test_the_readmes_counts_are_current(output: Path) -> None:
+    assert listing.README.read_text() != README.read_text()
+    listing.main()
+    assert listing.README.read_text() == README.read_text(), f"run: {listing.COMMAND}"
 
 
 def test_only_defects_are_in_the_headline() -> None:

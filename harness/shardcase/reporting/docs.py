@@ -1,4 +1,4 @@
-"""The docs that are generated: the cases, the findings, and the JSON Schema of each format."""
+"""The docs that are generated: the cases, the findings, the README's counts and the schemas."""
 
 import json
 import sys
@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from shardcase._support import paths
 from shardcase._support.files import write_atomically
 from shardcase.corpus.catalogue import load_catalogue, select_properties
-from shardcase.corpus.loading import Case
+from shardcase.corpus.loading import Case, Property
 from shardcase.corpus.schema import CaseFile, Symptom
 from shardcase.environments.spec import name_of
 from shardcase.launch.options import DEVICES
@@ -25,6 +25,9 @@ from shardcase.results.verification import Verification
 
 COMMAND = "nox -s docs"
 PAGE = paths.data("cases").parent / "docs" / "cases.md"
+README = PAGE.parents[1] / "README.md"
+_COUNTS_START = f"<!-- Counted by `{COMMAND}`. -->\n"
+_COUNTS_END = "<!-- End of the counts. -->\n"
 
 _KEY = """\
 `shardcase show ID` gives a case's cause and remedy, and `shardcase run ID` reproduces it. A silent
@@ -100,6 +103,27 @@ def _row(cells: Iterable[str]) -> str:
     return "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |"
 
 
+def counts(cases: Sequence[Case], properties: Sequence[Property]) -> str:
+    """The README's two lines about the size of the corpus."""
+    libraries = {canonicalize_name(case.file.library) for case in cases}
+    silent = sum(case.file.symptom == "silent" for case in cases)
+    defects = findings.defects(properties)
+    fixed = sum(bool(known.fixed_in) for known in defects)
+    return (
+        f"- [{len(cases)} cases](docs/cases.md) reproduce known faults in {len(libraries)} "
+        f"libraries. {silent} of them are silent: nothing fails,\n  and the numbers are wrong.\n"
+        f"- {len(properties)} [properties](docs/properties.md) search sharding configurations. "
+        f"They have found\n  [{len(defects)} defects](docs/findings.md), of which {fixed} have "
+        "since been fixed.\n"
+    )
+
+
+def with_counts(readme: str, lines: str) -> str:
+    before, start, rest = readme.partition(_COUNTS_START)
+    _, end, after = rest.partition(_COUNTS_END)
+    return before + start + lines + end + after
+
+
 def schemas() -> dict[str, dict[str, object]]:
     models: list[type[BaseModel]] = [CaseFile, Run, Checked, Exploration, Verification, Preflight]
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
@@ -117,7 +141,10 @@ def main() -> None:
     if problems := catalogue.problems():
         sys.exit("\n".join(map(str, problems)))
     write_atomically(PAGE, page(catalogue.cases.values()))
-    write_atomically(PAGE.with_name("findings.md"), findings.page(select_properties(None), COMMAND))
+    properties = select_properties(None)
+    write_atomically(PAGE.with_name("findings.md"), findings.page(properties, COMMAND))
+    lines = counts(list(catalogue.cases.values()), properties)
+    write_atomically(README, with_counts(README.read_text(encoding="utf-8"), lines))
     for name, schema in schemas().items():
         write_atomically(PAGE.parent / "schemas" / name, json.dumps(schema, indent=1) + "\n")
 

@@ -8,7 +8,7 @@ from typing import get_args
 from packaging.utils import canonicalize_name
 
 from shardcase.corpus.loading import Property
-from shardcase.corpus.schema import FindingKind
+from shardcase.corpus.schema import FindingKind, Known
 
 _KEY = """\
 A **defect** breaks what the library's docs or evident intent promise. An **unclear** message stops
@@ -22,16 +22,22 @@ Each command holds the minimal configuration: keys that are left out have their 
 _HEADINGS = {"defect": "Defects", "unclear": "Unclear messages", "documented": "Documented"}
 
 
-def page(properties: Sequence[Property], command: str) -> str:
+def defects(properties: Sequence[Property]) -> list[Known]:
     everything = [known for prop in properties for known in prop.file.known.values()]
-    defects = [known for known in everything if known.kind == "defect"]
+    return [known for known in everything if known.kind == "defect"]
+
+
+def page(properties: Sequence[Property], command: str) -> str:
+    found = defects(properties)
     blocks = [
         f"<!-- Generated from the properties by `{command}`. Do not edit. -->",
         "# Findings",
-        f"[`shardcase explore`](properties.md) has found **{len(defects)} defects** in the "
-        f"releases below. Of them, {sum(known.is_silent for known in defects)} are silent, "
-        f"{sum(bool(known.real_sizes) for known in defects)} can hit a model of a real size, and "
-        f"{sum(bool(known.source) for known in defects)} have a report upstream.",
+        f"[`shardcase explore`](properties.md) has found **{len(found)} defects** in the "
+        f"releases below. Of them, {sum(known.is_silent for known in found)} are silent, "
+        f"{sum(bool(known.real_sizes) for known in found)} can hit a model of a real size, "
+        f"{sum(bool(known.source) for known in found)} have a report upstream, and "
+        f"{sum(bool(known.fixed_in) for known in found)} have since been fixed. A defect is "
+        "counted for each function at fault, so two may share a cause. Their entries then say so.",
         _totals(properties),
         _KEY,
     ]
