@@ -30,14 +30,20 @@ _EVEN = ("ALLREDUCE", "BROADCAST", "_ALLGATHER_BASE", "_REDUCE_SCATTER_BASE")
 
 @dataclass(frozen=True)
 class Call:
+    """One rank's call of a collective."""
+
     name: str
     number: int | None = None
     """Its place among its group's collectives."""
     size: str = ""
 
     def __str__(self) -> str:
-        number = "" if self.number is None else f" #{self.number}"
-        return f"{self.name}{number}{f' of {self.size}' if self.size else ''}"
+        text = self.name
+        if self.number is not None:
+            text += f" #{self.number}"
+        if self.size:
+            text += f" of {self.size}"
+        return text
 
 
 @dataclass
@@ -52,6 +58,7 @@ class Calls:
     compared: bool = False
 
     def read(self, writer: str, line: str) -> None:
+        """Note any collective that this line reports."""
         if len(self.by_writer) + len(self.absent) + len(self.latest) > 2**17:
             return
         self.timed_out |= any(cue in line for cue in _EXPIRED)
@@ -77,6 +84,8 @@ def _fingerprint(number: str, name: str, shape: str, dtype: str) -> Call:
 
 @dataclass(frozen=True)
 class Standstill:
+    """Where the ranks stood when the job stopped making progress."""
+
     waiting: dict[Call, list[int]]
     """The largest party first."""
     absent: list[int]
@@ -105,8 +114,9 @@ class Standstill:
     def odd_rank(self) -> int | None:
         """The one rank whose call is not that of the others."""
         parties = list(self.waiting.values())
-        alone = len(parties) == 2 and len(parties[0]) > 1 == len(parties[1])
-        return parties[1][0] if alone else None
+        if len(parties) == 2 and len(parties[0]) > 1 and len(parties[1]) == 1:
+            return parties[1][0]
+        return None
 
     def __str__(self) -> str:
         parts = [f"{ranks(party)} waited in {call}" for call, party in self.waiting.items()]
@@ -127,5 +137,8 @@ def ranks(numbers: Collection[int]) -> str:
         else:
             spans.append([number])
     listed = ", ".join("-".join(map(str, span)) for span in spans[:16])
-    more = f", ... ({len(numbers)} in all)" if len(spans) > 16 else ""
-    return f"rank{'s' if len(numbers) > 1 else ''} {listed}{more}"
+    if len(spans) > 16:
+        listed += f", ... ({len(numbers)} in all)"
+    if len(numbers) > 1:
+        return f"ranks {listed}"
+    return f"rank {listed}"

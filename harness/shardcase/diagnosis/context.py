@@ -50,7 +50,9 @@ WORDINGS = (
 def _number(log: Log, *wordings: Wording) -> int | None:
     """A setting, if the log gives it one value: a log of several runs settles nothing."""
     values = {int(fields["n"]) for fields in log.said(*wordings)} - {0}
-    return values.pop() if len(values) == 1 else None
+    if len(values) == 1:
+        return values.pop()
+    return None
 
 
 def world_size(log: Log) -> int | None:
@@ -58,13 +60,20 @@ def world_size(log: Log) -> int | None:
 
 
 def configured_degree(log: Log) -> int | None:
-    return _number(log, *(_TENSOR if log.said(*_PIPELINE) else _DEGREE))
+    """The tensor-parallel degree asked for. "Model-parallel size" may be a pipeline's too."""
+    if log.said(*_PIPELINE):
+        return _number(log, *_TENSOR)
+    return _number(log, *_DEGREE)
 
 
 def running_degree(log: Log) -> int | None:
     """The tensor-parallel degree in force, which libraries cap at the number of processes."""
     degree, world = configured_degree(log), world_size(log)
-    return 1 if world == 1 else degree and min(degree, world or degree)
+    if world == 1:
+        return 1
+    if degree and world:
+        return min(degree, world)
+    return degree
 
 
 def padded_vocabulary(log: Log) -> int | None:

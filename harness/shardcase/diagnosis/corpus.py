@@ -62,6 +62,7 @@ def read_corpus(extra: Iterable[Path] = ()) -> tuple[list[Entry], list[str]]:
 
 
 def _entry(case_id: str, data: dict[str, Any]) -> Entry:
+    """What diagnose needs of one case.toml. A bad pattern raises here, and not in a search."""
     signatures = []
     for variant in table(data.get("variants")).values():
         for signature in map(table, sequence(table(variant).get("signatures"))):

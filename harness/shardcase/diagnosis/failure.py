@@ -27,6 +27,8 @@ _RECORD = (
 
 
 class Manner(Enum):
+    """How the first failure showed."""
+
     RAISED = auto()
     KILLED = auto()
     TIMEOUT = auto()
@@ -37,6 +39,8 @@ class Manner(Enum):
 
 @dataclass(frozen=True)
 class Failure:
+    """What went wrong first. `rank` is None where the log does not tell."""
+
     rank: int | None
     type: str
     message: str
@@ -52,6 +56,10 @@ class Failure:
 
 
 def first_failure(job: Job) -> Failure | None:
+    """The likeliest first failure: a rank's own error, then a signal, then a timeout.
+
+    Peers' broken connections and the launcher's own signals only follow a failure.
+    """
     errors = [error for error in job.tracebacks.errors if not error.ignored]
     own = [error for error in errors if error.role is Role.OWN]
     sure = _fatal(job, own)
@@ -59,7 +67,7 @@ def first_failure(job: Job) -> Failure | None:
     failure = (
         _raised(job, sure, errors)
         or _killed(job, errors, timed_out)
-        or (_standstill(job, errors) if timed_out else None)
+        or _standstill(job, errors, timed_out)
         # Buffered output can follow the traceback that ended a process.
         or _raised(job, [error for error in reversed(own) if error.uncaught], errors)
         or _untold(job, errors)
@@ -97,6 +105,7 @@ def _fatal(job: Job, own: list[Raised]) -> list[Raised]:
 
 
 def _raised(job: Job, fatal: list[Raised], errors: list[Raised]) -> Failure | None:
+    """The first of these errors, with its rank from its own label or from the launcher."""
     if not fatal:
         return None
     first = fatal[0]
@@ -116,12 +125,15 @@ def _raised(job: Job, fatal: list[Raised], errors: list[Raised]) -> Failure | No
     failure = Failure(rank, first.type, first.message, Manner.RAISED, text, places=first.places)
     if job.calls.compared and "FingerPrint" in first.text:
         standstill = Standstill.of(_calls(job, []), ())
-        odd = rank if standstill.odd_rank is None else standstill.odd_rank
-        return replace(failure, rank=odd, standstill=standstill, manner=Manner.MISMATCH)
+        if standstill.odd_rank is not None:
+            rank = standstill.odd_rank
+        return replace(failure, rank=rank, standstill=standstill, manner=Manner.MISMATCH)
     return failure
 
 
 def _killed(job: Job, errors: list[Raised], timed_out: bool) -> Failure | None:
+    """A signal that ended a rank, unless the launcher or a watchdog sent it."""
+
     def is_cause(end: Exit) -> bool:
         if end.stopped or not end.signal:
             return False
@@ -146,22 +158,28 @@ def _killed(job: Job, errors: list[Raised], timed_out: bool) -> Failure | None:
     return Failure(rank, str(end.signal), f"The process was killed by {how}.", Manner.KILLED)
 
 
-def _standstill(job: Job, errors: list[Raised]) -> Failure:
+def _standstill(job: Job, errors: list[Raised], timed_out: bool) -> Failure | None:
+    """A timeout, put down to the rank that never came or that called something else."""
+    if not timed_out:
+        return None
     calls = _calls(job, errors)
-    standstill = Standstill.of(calls, job.calls.absent or (_silent(job, errors) if calls else ()))
-    timeouts = [error for error in errors if error.role is Role.TIMEOUT]
+    absent = job.calls.absent
+    if calls and not absent:
+        absent = _silent(job, errors)
+    standstill = Standstill.of(calls, absent)
     unplaced = next(iter(job.calls.by_writer.values()), "a collective")
     message = str(standstill) or f"A rank timed out in {unplaced}."
     if standstill.disagrees:
         rank, kind, manner = standstill.odd_rank, "collective-mismatch", Manner.MISMATCH
     else:
         rank, kind, manner = _only(set(standstill.absent)), "collective-timeout", Manner.TIMEOUT
-    text = timeouts[0].text if timeouts else ""
+    text = next((error.text for error in errors if error.role is Role.TIMEOUT), "")
     advice = _TRACE if rank is None else None
     return Failure(rank, kind, message, manner, text, standstill, advice=advice)
 
 
 def _untold(job: Job, errors: list[Raised]) -> Failure | None:
+    """What can be said where the log holds only what followed the failure."""
     launchers = job.launchers
     if signal := launchers.interrupted:
         message = f"The whole job was sent {signal} from outside."
@@ -169,8 +187,8 @@ def _untold(job: Job, errors: list[Raised]) -> Failure | None:
     if lost := [error for error in errors if error.role is Role.PEER]:
         # The peer may be on a node that this log does not cover.
         whole = launchers.names_all_stopped and (launchers.world_size or 0) <= len(job.ranks())
-        rank = _vanished(job, errors) if whole else None
-        if rank is None:
+        rank = _vanished(job, errors)
+        if rank is None or not whole:
             return Failure(None, lost[0].type, lost[0].message, Manner.UNTOLD, advice=_RECORD)
         message = "The process left its peers without printing an error."
         return Failure(rank, "exit", message, Manner.UNTOLD, advice=_RECORD)
@@ -204,7 +222,10 @@ def _silent(job: Job, errors: list[Raised]) -> set[int]:
     known = job.ranks() | heard
     if len(heard) > 1 and max(known) < _MAX_RANK:
         # Ranks are numbered without gaps, but a log may be that of some nodes only.
-        known |= set(range(min(known) if min(known) > 1 else 0, max(known)))
+        lowest = min(known)
+        if lowest == 1:
+            lowest = 0
+        known |= set(range(lowest, max(known)))
         if job.launchers.world_size == len(known) + 1 == max(known) + 2:
             known.add(len(known))
     # An excerpt may lack a rank's error and still show that a watchdog ended it.
@@ -225,6 +246,7 @@ def _vanished(job: Job, errors: list[Raised]) -> int | None:
 
 
 def _followed(job: Job, errors: list[Raised], failure: Failure) -> tuple[str, ...]:
+    """Sentences on what became of the other ranks, one for each fate."""
     fates: dict[int | None, str] = {}
     for error in errors:
         if error.role is Role.OWN and error.fatal:
@@ -233,8 +255,9 @@ def _followed(job: Job, errors: list[Raised], failure: Failure) -> tuple[str, ..
             fates.setdefault(job.launchers.rank_of(error.writer), fate)
         elif error.role in (Role.PEER, Role.TIMEOUT):
             fates.setdefault(job.launchers.rank_of(error.writer), error.role.value)
-    for writer in job.calls.by_writer if job.calls.timed_out else ():
-        fates.setdefault(job.launchers.rank_of(writer), Role.TIMEOUT.value)
+    if job.calls.timed_out:
+        for writer in job.calls.by_writer:
+            fates.setdefault(job.launchers.rank_of(writer), Role.TIMEOUT.value)
     for end in job.launchers.exits:
         if end.stopped:
             fates.setdefault(job.launchers.rank_of(end.writer), "stopped by the launcher")
@@ -246,4 +269,6 @@ def _followed(job: Job, errors: list[Raised], failure: Failure) -> tuple[str, ..
 
 
 def _only(candidates: set[int] | set[int | None]) -> int | None:
-    return next(iter(candidates)) if len(candidates) == 1 else None
+    if len(candidates) == 1:
+        return next(iter(candidates))
+    return None

@@ -38,6 +38,8 @@ _AT_ONCE = 2
 
 @dataclass
 class Exit:
+    """The end of one process."""
+
     writer: str
     code: int
     """Negative for a signal."""
@@ -48,8 +50,10 @@ class Exit:
 
     @property
     def signal(self) -> str | None:
-        number = -self.code if self.code < 0 else self.code - 128
-        return _SIGNALS.get(number, "signal" if self.code < 0 else None)
+        if self.code < 0:
+            return _SIGNALS.get(-self.code, "signal")
+        # A shell reports a signal as 128 plus its number.
+        return _SIGNALS.get(self.code - 128)
 
 
 @dataclass
@@ -80,7 +84,17 @@ def _on(cue: str, pattern: str) -> Callable[[_Handler], _Handler]:
     return register
 
 
+def _host(line: str) -> str:
+    """The label that pdsh or srun put before a node's line, if any."""
+    host = _HOST.match(line)
+    if host and not host[0].startswith(("rank", "exitcode")):
+        return host[0]
+    return ""
+
+
 class Launchers:
+    """The ranks and exits that launchers report. Each `_on` method reads one kind of line."""
+
     def __init__(self) -> None:
         self.exits: list[Exit] = []
         self.ranks: dict[str, int] = {}
@@ -109,12 +123,11 @@ class Launchers:
                 cue in line
                 and len(self.exits) + len(self.ranks) + len(self._nodes) < 4 * _MAX_RANKS
             ):
-                host = _HOST.match(line)
                 for match in pattern.finditer(line):
-                    name = host[0] if host and not host[0].startswith(("rank", "exitcode")) else ""
-                    handler(self, self._nodes.setdefault(name, _Node()), match)
+                    handler(self, self._nodes.setdefault(_host(line), _Node()), match)
 
     def rank_of(self, writer: str) -> int | None:
+        """A writer's global rank, where its label or a launcher gives it."""
         kind = writer.rstrip("0123456789")
         if writer in self.ranks or kind in ("", "pid") or (kind == "task" and self.has_own_ranks):
             return self.ranks.get(writer)
@@ -201,7 +214,9 @@ class Launchers:
         writer, now = f"pid{match[1]}", self._end_wait(node, match.string)
         if writer not in self.ranks and not node.spawned:
             self._start(writer, node.first_rank + node.stopping)
-        node.killing, node.stopping = (writer, now) if now else None, node.stopping + 1
+        if now:
+            node.killing = writer, now
+        node.stopping += 1
 
     @_on("with return code", r"exits with return code = (-?\d{1,10})")
     def _deepspeed_ends(self, node: _Node, match: re.Match[str]) -> None:
@@ -210,9 +225,11 @@ class Launchers:
         self.has_own_ranks, node.stopping = True, 0
 
     def _end_wait(self, node: _Node, line: str) -> int:
-        clock = _CLOCK.search(line, 0, 200)
-        hours, minutes, seconds, rest = map(int, clock.groups()) if clock else (0, 0, 0, 0)
-        now = ((hours * 60 + minutes) * 60 + seconds) * 1000 + rest
+        """Note how long the last kill took, and give this line's time of day in milliseconds."""
+        now = 0
+        if clock := _CLOCK.search(line, 0, 200):
+            hours, minutes, seconds, rest = map(int, clock.groups())
+            now = ((hours * 60 + minutes) * 60 + seconds) * 1000 + rest
         if node.killing and now >= node.killing[1]:
             self._waited[node.killing[0]] = now - node.killing[1]
         node.killing = None
@@ -242,7 +259,9 @@ class Launchers:
     @_on("got signal", r"Process \d+ got signal: (\d{1,2})")
     @_on("death signal", r"Received (?:Signals\.)?(\w+) death signal")
     def _is_interrupted(self, _: _Node, match: re.Match[str]) -> None:
-        self.interrupted = _SIGNALS.get(int(match[1])) if match[1].isdigit() else match[1]
+        self.interrupted = match[1]
+        if match[1].isdigit():
+            self.interrupted = _SIGNALS.get(int(match[1]))
 
     # torch.multiprocessing.spawn, mpirun and Lightning.
     @_on("terminated with", r"process (\d{1,6}) terminated with (?:signal|exit code) (\w{1,10})")
@@ -250,7 +269,9 @@ class Launchers:
     @_on("Child process", r"rank: (\d{1,6})\] Child process with PID \d+ \w+ with code (-?\d{1,3})")
     def _parent_notices(self, _: _Node, match: re.Match[str]) -> None:
         how = match[2].replace("signal ", "-")
-        code = int(how) if how.lstrip("-").isdigit() else -_NUMBERS.get(how, 9)
+        code = -_NUMBERS.get(how, 9)
+        if how.lstrip("-").isdigit():
+            code = int(how)
         self.exits.append(Exit(f"rank{match[1]}", code, first=True))
 
     # Of torchrun's report, an excerpt may keep only the last line.
@@ -268,8 +289,15 @@ class Launchers:
     @_on("Bus error", r"(?:^|line \d+: \d+ |error: |\] ?)(Bus error)")
     def _shell_notices(self, _: _Node, match: re.Match[str]) -> None:
         how = match[match.lastindex or 0]
-        number = int(how) if how.isdigit() else _NUMBERS.get(how, -_DESCRIBED.get(how, -9))
-        self.exits.append(Exit("", number if number > 128 else -number))
+        if how in _NUMBERS:
+            code = -_NUMBERS[how]
+        elif not how.isdigit():
+            code = _DESCRIBED.get(how, -9)
+        elif int(how) > 128:
+            code = int(how)
+        else:
+            code = -int(how)
+        self.exits.append(Exit("", code))
 
     @_on("world_rank=", r"pid=(\d+)\) world_rank=(\d{1,6})")
     def _ray_starts(self, _: _Node, match: re.Match[str]) -> None:

@@ -52,7 +52,7 @@ class Log:
         """Whether a traceback has a frame at `path` or `path:function`, or in a `package/`."""
         path, _, function = place.partition(":")
         return any(
-            (path in file if path.endswith("/") else file.endswith(path))
+            (file.endswith(path) or (path.endswith("/") and path in file))
             and (rest.startswith(function) or f".{function}" in rest)
             for file, rest in self.frames
         )
@@ -73,7 +73,10 @@ def read_log(
         log.job.begin(source.writer)
         for piece in pieces(source.stream, source.name):
             # After an error, routine lines count too: they show that the job outlived it.
-            lines, block = parse(routine.shortened(piece) if log.job.tracebacks.idle else piece)
+            if log.job.tracebacks.idle:
+                lines, block = parse(routine.shortened(piece))
+            else:
+                lines, block = parse(piece)
             log.job.read(lines, block)
             log.last_lines.extend((p + t)[:500] for _, p, t in lines[-_LAST_LINES:] if t)
             # The end of the text waits for the next block, so that no message is read in part.
@@ -115,9 +118,11 @@ def _scan(log: Log, headers: re.Pattern[str], text: str, start: int, stop: int) 
         following = headers.search(text, header.end())
         if header[0].endswith(":"):
             # An error may quote another on its own line, and its message goes on past that.
-            end = following.start() if following else len(text)
-            if following and "\n" not in text[header.end() : end]:
-                end = min(end + 1000, len(text))
+            end = len(text)
+            if following:
+                end = following.start()
+                if "\n" not in text[header.end() : end]:
+                    end = min(end + 1000, len(text))
             name = _before(_WORD, text, header.start(), 60) + header[0][:-1]
             message = text[header.end() : min(end, header.end() + _MAX_MESSAGE)]
             _keep(log.errors, Error(name, message.strip()), _MAX_ERRORS)

@@ -34,12 +34,15 @@ _SETTLE = (
 
 @dataclass(frozen=True)
 class Partitions:
+    """How well each of the two causes fits. None rules it out."""
+
     explanation: str
     world_size: Weight | None
     trainable_set: Weight | None
 
 
 def read_partitions(evidence: Evidence) -> Partitions | None:
+    """The two causes, weighed, if the log shows flat partitions of different lengths."""
     log = evidence.log
     lengths = [sorted((int(f["a"]), int(f["b"]))) for f in log.said(*_LENGTHS)]
     small, large = max((pair for pair in lengths if pair[0]), default=(0, 0))
@@ -71,12 +74,15 @@ def read_partitions(evidence: Evidence) -> Partitions | None:
 def _by_place(
     log: Log, small: int, large: int, loading: bool, stepping: bool
 ) -> tuple[str, Weight, Weight]:
+    """From where the error was raised: a reason, and the weights of ranks and of parameters."""
     if stepping and not loading:
         reason = (
             "The load went through and the step failed. DeepSpeed checks the number of ranks when "
             "it loads the optimizer, but not the length of its moments."
         )
-        return reason, Weight.REMOTE, Weight.LIKELY if context.resumes(log) else Weight.POSSIBLE
+        if context.resumes(log):
+            return reason, Weight.REMOTE, Weight.LIKELY
+        return reason, Weight.REMOTE, Weight.POSSIBLE
     if log.passed_through("engine.py:load_module_state_dict"):
         reason = (
             "They are one rank's share of a frozen parameter, which ZeRO-3 restores before it "
@@ -88,7 +94,9 @@ def _by_place(
             "DeepSpeed has checked the number of ranks by this point, unless it is an old release "
             "or was told to skip the optimizer's state."
         )
-        return reason, Weight.POSSIBLE if _is_clean(small, large) else Weight.REMOTE, Weight.LIKELY
+        if _is_clean(small, large):
+            return reason, Weight.POSSIBLE, Weight.LIKELY
+        return reason, Weight.REMOTE, Weight.LIKELY
     if _is_clean(small, large) or context.skips_optimizer(log):
         reason = (
             "Another number of ranks gives such a ratio, and so can other trainable parameters."
@@ -110,6 +118,7 @@ def _is_clean(small: int, large: int) -> bool:
 
 
 def _by_checkpoint(evidence: Evidence, small: int, large: int, stepped: bool) -> Partitions | None:
+    """What the saved ranks and elements settle, or None if they settle nothing."""
     checkpoint = evidence.checkpoint
     if not checkpoint or not checkpoint.groups or not checkpoint.world_size:
         return None
@@ -138,8 +147,9 @@ def _by_checkpoint(evidence: Evidence, small: int, large: int, stepped: bool) ->
                 return Partitions(reason, Weight.LIKELY, Weight.REMOTE)
             reason = f"{held}; no number of ranks makes {new} a share of the same elements."
             # At stage 3 the lengths may be those of one parameter, which are not recorded here.
-            sure = checkpoint.zero_stage != 3
-            return Partitions(reason, None, Weight.CERTAIN) if sure else None
+            if checkpoint.zero_stage == 3:
+                return None
+            return Partitions(reason, None, Weight.CERTAIN)
     return None
 
 

@@ -102,7 +102,9 @@ def lora_rank_axis(name: str) -> int | None:
     match = _LORA.search(f".{name}")
     if not match:
         return None
-    return 0 if (match[1] or match[2]).lower() in ("a", "down") else 1
+    if (match[1] or match[2]).lower() in ("a", "down"):
+        return 0
+    return 1
 
 
 def quantizer_field(name: str) -> str | None:

@@ -25,6 +25,8 @@ def without_digits(text: str) -> str:
 
 
 class Routine:
+    """The skeletons and writers that this log has shown so far."""
+
     def __init__(self, is_telling: Callable[[list[Line], str], bool]) -> None:
         """`is_telling` says whether some lines could matter to a reader, whatever their digits."""
         self._is_telling = is_telling

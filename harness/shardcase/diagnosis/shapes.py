@@ -43,6 +43,8 @@ class Change:
 
 @dataclass
 class Shapes:
+    """A log's mismatches, sorted by what kind of change each shows."""
+
     placeholders: list[Mismatch] = field(default_factory=list)
     flattened: list[Mismatch] = field(default_factory=list)
     """One side is a single axis, as a partition is."""
@@ -62,6 +64,7 @@ class Shapes:
 
 @lru_cache(maxsize=1)
 def read_shapes(evidence: Evidence) -> Shapes:
+    """Sort the log's mismatches. Several rules ask, so the answer is kept."""
     shapes = Shapes()
     axes: list[Change] = []
     lines = mismatches(evidence.log)
@@ -89,11 +92,10 @@ def _special(shapes: Shapes, line: Mismatch) -> list[Mismatch] | None:
     if 0 in saved or 0 in wanted or (few == (1,) and len(many) > 1 and not held):
         return shapes.placeholders
     if held:
-        return (
-            None
-            if len(few) == len(many) == 1 and held not in ("absmax", "g_idx")
-            else shapes.scales
-        )
+        # One scale for each row changes with the layer, as a bias does.
+        if len(few) == len(many) == 1 and held not in ("absmax", "g_idx"):
+            return None
+        return shapes.scales
     narrow = any(len(shape) == 2 and shape[1] == 1 < shape[0] for shape in (saved, wanted))
     if narrow and len(few) > 1 and roles.lora_rank_axis(line.name) is None:
         return shapes.columns
@@ -110,15 +112,16 @@ def _could_be_packed(line: Mismatch) -> bool:
 
 
 def _axes(shapes: Shapes, line: Mismatch) -> list[Change]:
+    """A tensor's axes, each with the setting that sizes it."""
     part, row = roles.layer(line.name)
     sizes = list(zip(line.saved, line.wanted, strict=True))
     if len(sizes) == 3 and "expert" in line.name:
         return [Change(line, Part.EXPERTS, *sizes[0]), *_weight(line, part, row, *sizes[1:])]
     if len(sizes) == 1:
         return [Change(line, Part.HIDDEN if row else part, *sizes[0])]
-    if len(sizes) > 2 and roles.lora_rank_axis(line.name) is not None:
-        # A convolution's adapter has the kernel's axes after its own two.
-        sizes = sizes[:2] if line.saved[2:] == line.wanted[2:] else sizes
+    # A convolution's adapter has the kernel's axes after its own two.
+    if roles.lora_rank_axis(line.name) is not None and line.saved[2:] == line.wanted[2:]:
+        sizes = sizes[:2]
     if len(sizes) > 2:
         if part is Part.POSITIONS or part is Part.LABELS:
             return [Change(line, part, *size) for size in sizes]
@@ -140,18 +143,21 @@ def _axes(shapes: Shapes, line: Mismatch) -> list[Change]:
 def _weight(
     line: Mismatch, part: Part, row: bool, rows: tuple[int, int], columns: tuple[int, int]
 ) -> list[Change]:
+    """A matrix's two axes. In a row-parallel layer (`row`), the part is its input."""
     packs = part in roles.SPLIT and part is not Part.VOCABULARY
-    return [
-        Change(line, Part.HIDDEN if row else part, *rows),
-        Change(line, part if row else Part.HIDDEN, *columns, is_input=packs),
-    ]
+    if row:
+        return [Change(line, Part.HIDDEN, *rows), Change(line, part, *columns, is_input=packs)]
+    return [Change(line, part, *rows), Change(line, Part.HIDDEN, *columns, is_input=packs)]
 
 
 def _is_transposed(line: Mismatch, part: Part, row: bool) -> bool:
+    """Whether a weight that may be a Conv1D's is stored [in, out]."""
     if row and part is Part.ATTENTION:
         return line.saved[1] == line.wanted[1]
     rows, columns = max(line.saved, line.wanted, key=prod)
-    return rows > columns if row else rows < columns
+    if row:
+        return rows > columns
+    return rows < columns
 
 
 def _read_hidden(shapes: Shapes, axes: list[Change], evidence: Evidence) -> None:
@@ -177,20 +183,18 @@ def _read_hidden(shapes: Shapes, axes: list[Change], evidence: Evidence) -> None
     shapes.packed = changed
     # The input of a row-parallel layer is both split and packed: keep the split.
     (ratio,) = ratios
-    unpacked = [
-        replace(
-            axis,
-            saved=axis.saved * ratio.numerator,
-            wanted=axis.wanted * ratio.denominator,
-        )
-        if axis.is_input
-        else axis
-        for axis in shapes.parts
-    ]
+    unpacked = []
+    for axis in shapes.parts:
+        if axis.is_input:
+            saved, wanted = axis.saved * ratio.numerator, axis.wanted * ratio.denominator
+            unpacked.append(replace(axis, saved=saved, wanted=wanted))
+        else:
+            unpacked.append(axis)
     shapes.parts = [axis for axis in unpacked if axis.ratio != 1]
 
 
 def _is_packing(shapes: Shapes, changed: list[Change], evidence: Evidence) -> bool:
+    """Whether input axes that changed by 2, 4 or 8 are packed, and not of another model."""
     if shapes.same_hidden or context.quantizes(evidence.log):
         return True
     if evidence.checkpoint and changed[0].ratio > 1:

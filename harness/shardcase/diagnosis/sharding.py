@@ -30,6 +30,7 @@ class Sharding:
 
 @lru_cache(maxsize=1)
 def read_sharding(evidence: Evidence) -> Sharding | None:
+    """The ratio of degrees that accounts for the most families of layers, if any does."""
     shapes = read_shapes(evidence)
     if shapes.hidden:
         return None
@@ -47,7 +48,9 @@ def read_sharding(evidence: Evidence) -> Sharding | None:
     explained = [change for change in split if _fits(change, ratio)]
     others = [change for change in split if not _fits(change, ratio)]
     weight = _weigh(evidence, ratio, explained, others)
-    return Sharding(ratio, weight, explained, others) if weight else None
+    if not weight:
+        return None
+    return Sharding(ratio, weight, explained, others)
 
 
 def unexplained(evidence: Evidence) -> list[tuple[Change, Weight]]:
@@ -86,15 +89,16 @@ def _families(lines: list[Change]) -> set[Part]:
 
 
 def _candidates(change: Change) -> list[Fraction]:
-    nearest = Fraction(round(change.factor)) ** (1 if change.ratio > 1 else -1)
-    return [
-        ratio
-        for ratio in (change.ratio, nearest)
-        if 1
-        < max(ratio.numerator, ratio.denominator)
-        <= (MAX_DEGREE if _is_whole(ratio) else _MAX_ODD_DEGREE)
-        and _fits(change, ratio)
-    ]
+    """The ratios of two degrees that could give this change: its own, or the nearest whole one."""
+    nearest = Fraction(round(change.factor))
+    if change.ratio <= 1:
+        nearest = 1 / nearest
+    candidates = []
+    for ratio in change.ratio, nearest:
+        most = MAX_DEGREE if _is_whole(ratio) else _MAX_ODD_DEGREE
+        if 1 < max(ratio.numerator, ratio.denominator) <= most and _fits(change, ratio):
+            candidates.append(ratio)
+    return candidates
 
 
 def _fits(change: Change, ratio: Fraction) -> bool:
@@ -105,13 +109,15 @@ def _fits(change: Change, ratio: Fraction) -> bool:
         return saved == wanted
     if change.part is not Part.VOCABULARY:
         return abs(saved - wanted) < ranks and smaller > 4 * ranks and change.factor.denominator > 8
-    padded = smaller % _VOCABULARY_PADDING == 0 and smaller > 4 * _VOCABULARY_PADDING
-    return abs(saved - wanted) < ranks * (_VOCABULARY_PADDING if padded else 1)
+    if smaller % _VOCABULARY_PADDING == 0 and smaller > 4 * _VOCABULARY_PADDING:
+        return abs(saved - wanted) < ranks * _VOCABULARY_PADDING
+    return abs(saved - wanted) < ranks
 
 
 def _weigh(
     evidence: Evidence, ratio: Fraction, lines: list[Change], others: list[Change]
 ) -> Weight | None:
+    """The shapes' weight, raised or lowered by the degrees that the log and checkpoint give."""
     weight = _weigh_shapes(evidence, ratio, lines, others)
     running = context.running_degree(evidence.log)
     saved = evidence.checkpoint.tensor_parallel if evidence.checkpoint else None
@@ -121,24 +127,43 @@ def _weigh(
         return Weight.CERTAIN
     if running and (saved or (running * ratio).denominator > 1):
         # The degree that a log prints is not always the one in force.
-        return Weight.LIKELY if weight is Weight.CERTAIN else None
-    return Weight.CERTAIN if saved and ratio > 1 and weight is Weight.LIKELY else weight
+        if weight is Weight.CERTAIN:
+            return Weight.LIKELY
+        return None
+    if saved and ratio > 1 and weight is Weight.LIKELY:
+        return Weight.CERTAIN
+    return weight
 
 
 def _weigh_shapes(
     evidence: Evidence, ratio: Fraction, lines: list[Change], others: list[Change]
 ) -> Weight | None:
+    """How surely `lines` come from a split. `others` are the lines that it leaves unexplained."""
     parts, families = {line.part for line in lines}, _families(lines)
     contrary = [change for change in others if change.part is not Part.VOCABULARY]
     if any(line.line.is_global for line in lines):
-        return Weight.POSSIBLE if len(families) > 1 else None
+        if len(families) > 1:
+            return Weight.POSSIBLE
+        return None
     # One setting changes one family. Only a split changes several by the same factor.
     if len(parts - {Part.KEY_VALUE, Part.OTHER}) > 1:
-        if all(_is_whole(change.ratio) for change in contrary):
-            return Weight.CERTAIN if _is_whole(ratio) or len(families) > 2 else Weight.LIKELY
-        return Weight.POSSIBLE
+        if not all(_is_whole(change.ratio) for change in contrary):
+            return Weight.POSSIBLE
+        if _is_whole(ratio) or len(families) > 2:
+            return Weight.CERTAIN
+        return Weight.LIKELY
     if len(families) > 1:
-        return Weight.LIKELY if _is_whole(ratio) and not contrary else Weight.POSSIBLE
+        if _is_whole(ratio) and not contrary:
+            return Weight.LIKELY
+        return Weight.POSSIBLE
+    return _weigh_one_family(evidence, ratio, lines, others)
+
+
+def _weigh_one_family(
+    evidence: Evidence, ratio: Fraction, lines: list[Change], others: list[Change]
+) -> Weight | None:
+    """Where only one family of layers changed, a setting of the model explains it as well."""
+    parts = {line.part for line in lines}
     if not _is_whole(ratio) or not all(_is_whole(change.ratio) for change in others):
         return None
     if parts == {Part.KEY_VALUE} or len(read_shapes(evidence).parts) > len(lines) + len(others):
@@ -151,9 +176,10 @@ def _weigh_shapes(
         return Weight.POSSIBLE
     if parts == {Part.VOCABULARY}:
         # The embedding opens a report and the output layer closes it, so both leave no gap.
-        cut_short = len(lines) == 1 and lines[0].ratio == ratio and ratio != 2
-        return Weight.LIKELY if cut_short else Weight.POSSIBLE
+        if len(lines) == 1 and lines[0].ratio == ratio and ratio != 2:
+            return Weight.LIKELY
+        return Weight.POSSIBLE
     both_ends = parts == {Part.OTHER} or len({line.is_input for line in lines}) > 1
-    return (
-        Weight.POSSIBLE if both_ends and context.has_report_start(evidence.log) else Weight.LIKELY
-    )
+    if both_ends and context.has_report_start(evidence.log):
+        return Weight.POSSIBLE
+    return Weight.LIKELY

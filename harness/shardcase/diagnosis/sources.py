@@ -34,7 +34,10 @@ def open_sources(file: str) -> Iterator[Source]:
         yield Source(sys.stdin.buffer, "The input")
         return
     try:
-        for path, writer in _logs_in(Path(file)) if Path(file).is_dir() else [(Path(file), "")]:
+        logs = [(Path(file), "")]
+        if Path(file).is_dir():
+            logs = _logs_in(Path(file))
+        for path, writer in logs:
             with path.open("rb") as stream:
                 yield Source(stream, str(path), writer)
     except OSError as error:
@@ -53,6 +56,7 @@ def _logs_in(folder: Path) -> list[tuple[Path, str]]:
 
 
 def _writer(path: Path, files: int) -> str:
+    """The rank or task that a file's path names, if any."""
     name = path.as_posix()
     if ranks := _RANK.findall(name):
         return f"rank{int(ranks[-1])}"

@@ -56,6 +56,8 @@ _RELAYED = re.compile(
 
 
 class Role(Enum):
+    """Whether an error is a cause, or only follows from another process's."""
+
     OWN = "its own error"
     TIMEOUT = "timed out"
     PEER = "lost the connection to a peer"
@@ -64,6 +66,8 @@ class Role(Enum):
 
 @dataclass
 class Raised:
+    """One error of one process."""
+
     writer: str
     type: str
     message: str
@@ -84,6 +88,8 @@ class Raised:
 
 @dataclass
 class _Process:
+    """How far one process is into a traceback."""
+
     frames: deque[str] = field(default_factory=lambda: deque(maxlen=_FRAME_LINES))
     places: deque[tuple[str, int, str]] = field(default_factory=lambda: deque(maxlen=_FRAME_LINES))
     outermost: str | None = None
@@ -96,6 +102,8 @@ class _Process:
 
 
 class Tracebacks:
+    """Puts each process's interleaved lines back together into its errors."""
+
     def __init__(self) -> None:
         self.errors: list[Raised] = []
         self._processes: dict[str, _Process] = {}
@@ -121,7 +129,9 @@ class Tracebacks:
         # A line without a label goes on with a rank's message only if no logger began it anew.
         if not writer and self._latest and self._latest.fatal and prefix.strip("> "):
             self._latest = None
-        frame = _FRAME.search(text) if ".py" in text else None
+        frame = None
+        if ".py" in text:
+            frame = _FRAME.search(text)
         if text.startswith(_CHAINED):
             process.chained = True
         elif text.startswith(_IGNORED):
@@ -139,8 +149,9 @@ class Tracebacks:
             if place := _PLACE.search(text, 0, 1000):
                 process.places.append(_place(*place.groups()))
             if "distributed_c10d.py" in text and frame[1] not in _NOT_COLLECTIVES:
-                outer = process.collective if process.collective != _BACKWARD else None
-                process.collective = outer or frame[1]
+                # One collective may call another, and the outer one is what the script called.
+                if process.collective in (None, _BACKWARD):
+                    process.collective = frame[1]
             elif frame[1] == "backward" and "torch/autograd/" in text:
                 process.collective = _BACKWARD
         if header := self._header(process, text, bool(frame)):
@@ -150,13 +161,15 @@ class Tracebacks:
             process.frames.append(sys.intern(text[:300]))
             if not process.tracing and len(process.frames) > _EXCERPT_LINES:
                 process.frames.popleft()
-            if not process.tracing and (error := process.last if writer else self._latest):
+            error = process.last if writer else self._latest
+            if error and not process.tracing:
                 self._extend(error, text)
         process.after_frame = bool(frame)
         if self._watched and not header and _PROGRESS.search(text, 0, 300):
             self._progress(writer)
 
     def _header(self, process: _Process, text: str, is_frame: bool) -> tuple[str, str] | None:
+        """The type and message, if this line is the one that names an exception."""
         match = None
         if "Error" in text or "Exception" in text or "Interrupt" in text:
             match = _HEADER.match(text)
@@ -167,15 +180,18 @@ class Tracebacks:
         if not match and process.tracing and not is_frame and not process.after_frame:
             odd = _ANY_HEADER.fullmatch(text)
             # A word with one capital is likelier the start of somebody's sentence.
-            match = odd if odd and re.search(r"[a-z][A-Z]|\.", text.partition(":")[0]) else None
+            if odd and re.search(r"[a-z][A-Z]|\.", text.partition(":")[0]):
+                match = odd
         if match:
             return match[1], match[2] or ""
         if "Assertion `" in text and (asserted := _ASSERTED.search(text)):
             return "Assertion", asserted[1]
-        thrown = _THROWN.search(text) if "terminate" in text else None
-        return (thrown[1], "") if thrown else None
+        if "terminate" in text and (thrown := _THROWN.search(text)):
+            return thrown[1], ""
+        return None
 
     def _raise(self, process: _Process, writer: str, prefix: str, kind: str, message: str) -> None:
+        """End a traceback with this error. A chained error takes the place of its cause."""
         message = message[:_MAX_MESSAGE]
         error = Raised(writer, kind, message, _role(kind, message), process.collective)
         error.traced, error.uncaught = process.tracing, process.outermost in _OUTERMOST
@@ -223,6 +239,7 @@ class Tracebacks:
             del watched[:-_MAX_TEXTS]
 
     def _extend(self, error: Raised, text: str) -> None:
+        """Add a line that continues an error's message."""
         if not error.text:
             return
         # C++ gives its message on the next line, and so does a heading that ends in a colon.
@@ -232,13 +249,16 @@ class Tracebacks:
             error.message = f"{error.message} {more}".strip()[:_MAX_MESSAGE]
         if error.role is Role.OWN and text.startswith(("what():", "ncclRemoteError")):
             error.role = _role(error.type, f"{error.message} {text[:_MAX_MESSAGE]}")
-        if len(error.text) < (_MAX_TEXT if error.role is Role.OWN else _MAX_MESSAGE):
+        most = _MAX_TEXT if error.role is Role.OWN else _MAX_MESSAGE
+        if len(error.text) < most:
             error.text += f"\n{text[: _MAX_TEXT // 4]}"
         elif error is self._latest:
             self._latest = None
 
     def _progress(self, writer: str) -> None:
-        for key in {writer, ""} if writer else list(self._watched):
+        """Count a line of training's progress against the errors that it follows."""
+        writers = {writer, ""} if writer else set(self._watched)
+        for key in writers:
             counted = [(error, steps + 1) for error, steps in self._watched.pop(key, [])]
             for error, steps in counted:
                 error.outlived = steps >= _STEPS

@@ -43,8 +43,10 @@ class Wording:
     def __init__(self, template: str) -> None:
         self.template = template
         leading = _FIELD.match(template)
-        self._leading = leading[1] if leading else None
-        self._parts = _FIELD.split(template[leading.end() if leading else 0 :])
+        self._leading = None
+        if leading:
+            self._leading, template = leading[1], template[leading.end() :]
+        self._parts = _FIELD.split(template)
         literals = (piece for part in self._parts[::3] for piece in squashed(part).split("'"))
         self.anchor = max(literals, key=len)
         """What any text with this message holds once its white space is removed."""
@@ -57,7 +59,10 @@ class Wording:
             pieces += ["['\"`]?" if c == "'" else re.escape(c) for c in literal]
             if index + 1 < len(self._parts):
                 name, kind = self._parts[index + 1 : index + 3]
-                pieces.append(f"(?P<{name}>{_FIELDS[kind]})" if name else f"(?:{_FIELDS[kind]})")
+                if name:
+                    pieces.append(f"(?P<{name}>{_FIELDS[kind]})")
+                else:
+                    pieces.append(f"(?:{_FIELDS[kind]})")
         return re.compile(r"\s?".join(pieces))
 
     def find(self, text: str, start: int, stop: int) -> Iterator[Fields]:

@@ -65,6 +65,7 @@ def _check_pipeline(
     slices: int,
     names: Iterable[str],
 ) -> None:
+    """Require a file for each layer that the optimizer or a buffer names."""
     layers: Layers = {}
     before = len(checkpoint.missing)
     for file in files:
@@ -81,13 +82,16 @@ def _check_pipeline(
         if (match := _NUMBERED.fullmatch(name))
     ]
     known = {int(match[1]) for match in (*numbered, *files)}
-    parts = [f"-model_{rank:02}" for rank in range(slices)] if files[0][2] else [""]
+    parts = [""]
+    if files[0][2]:
+        parts = [f"-model_{rank:02}" for rank in range(slices)]
     expected = (f"layer_{i:02}{part}-model_states.pt" for i in sorted(known) for part in parts)
     checkpoint.require("layer files", expected, {file[0] for file in files})
 
     gaps = [f"layer_{index:02}" for index in range(max(known)) if index not in known]
-    unlisted = f"{some(gaps)} or " if gaps else ""
-    unlisted += f"a layer after layer_{max(known):02}"
+    unlisted = f"a layer after layer_{max(known):02}"
+    if gaps:
+        unlisted = f"{some(gaps)} or {unlisted}"
     if len(checkpoint.missing) == before and (lost := _unsaved(states, shapes, layers, slices)):
         checkpoint.missing.append(f"No layer's file holds {lost}. It would be in {unlisted}.")
     if other := [
@@ -120,7 +124,8 @@ def _unsaved(
     saved = [tensor for layer in layers.values() for tensor in layer.values()]
     # An embedding may be tied: saved once, and stepped by the last stage as well.
     first = layers[min(layers)]
-    saved += [] if "bias" in first else first.values()
+    if "bias" not in first:
+        saved += first.values()
     parameters = sum(len(sequence(table(group).get("params"))) for group in groups)
     if parameters > len(saved) * slices:
         return f"some of the optimizer's {parameters:,} parameters"
@@ -131,6 +136,7 @@ def _unsaved(
 
 
 def _check_experts(checkpoint: Checkpoint, states: list[State], model_ranks: int) -> None:
+    """Require a file for each expert that the model's file counts, and for its optimizer."""
     folder = checkpoint.path
     files, optimizers = matching(EXPERT, folder), matching(_EXPERT_OPTIMIZER, folder)
     for file in files:

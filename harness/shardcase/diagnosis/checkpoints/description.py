@@ -48,7 +48,9 @@ class Checkpoint:
         """None where nothing was found wrong, but something could not be checked."""
         if self.problems:
             return False
-        return None if self.unchecked else True
+        if self.unchecked:
+            return None
+        return True
 
     def facts(self, path: Path) -> "Checkpoint":
         """The same description for another path, without the findings."""
@@ -87,11 +89,13 @@ class Checkpoint:
         distinct = list(dict.fromkeys(value for value in values if value is not None))
         if len(distinct) > 1:
             self.disagreements.append(f"The shards disagree on {what}: {some(distinct)}.")
-        return distinct[0] if distinct else None
+        return next(iter(distinct), None)
 
 
 def some(names: Iterable[object]) -> str:
     """A list that stays readable when a thousand tensors or shards share a fault."""
     listed = [str(name)[:200] for name in names]
-    rest = f" and {len(listed) - 3} more" if len(listed) > 3 else ""
-    return ", ".join(listed[:3]) + rest
+    text = ", ".join(listed[:3])
+    if len(listed) > 3:
+        text += f" and {len(listed) - 3} more"
+    return text

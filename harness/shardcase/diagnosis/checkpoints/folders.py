@@ -34,6 +34,7 @@ def inspect(path: Path) -> Checkpoint:
 
 
 def _inspect_folder(folder: Path) -> Checkpoint:
+    """The folder's own save if it has one, and otherwise its newest step."""
     saved_steps = steps.untracked(folder)
     if checkpoint := _saved_in(folder, is_run=bool(saved_steps)):
         if saved_steps:
@@ -91,7 +92,10 @@ def _saved_in(folder: Path, is_run: bool) -> Checkpoint | None:
     if not weights and checkpoint.zero_stage in (0, 1, 2) and (folder / "config.json").exists():
         checkpoint.unchecked.append("There is a config.json, but no model.safetensors beside it.")
     for part in parts[1:]:
-        checkpoint.include(part, "" if part.path == folder else f"{part.path.name}: ")
+        if part.path == folder:
+            checkpoint.include(part)
+        else:
+            checkpoint.include(part, f"{part.path.name}: ")
     checkpoint.missing[:0] = own.missing
     checkpoint.notes += own.notes
     training_state.check(checkpoint, folder)

@@ -110,6 +110,7 @@ def _models(
 
 
 def _listed(checkpoint: Checkpoint, index: str, held: Held) -> set[str]:
+    """The files that an index names, with each tensor checked against its file."""
     document = attempt(read_json, checkpoint.path / index, checkpoint.missing)
     if document is None:
         return set()
@@ -125,6 +126,7 @@ def _listed(checkpoint: Checkpoint, index: str, held: Held) -> set[str]:
 
 
 def _describe_adapter(checkpoint: Checkpoint, tensors: dict[str, Tensor] | None) -> None:
+    """Count an adapter's elements, and compare its rank with adapter_config.json."""
     checkpoint.format += "-adapter"
     path = checkpoint.path / "adapter_config.json"
     if not path.exists():

@@ -30,6 +30,7 @@ def describe(folder: Path) -> Checkpoint | None:
 
 
 def describe_file(path: Path) -> Checkpoint:
+    """One file by itself. A shard of a set is never called whole."""
     checkpoint = Checkpoint("safetensors" if path.suffix == ".safetensors" else "pytorch", path)
     tensors = attempt(_read, path, checkpoint.missing)
     if tensors == {} and not STATE.fullmatch(path.name):

@@ -41,7 +41,9 @@ def head(path: Path, size: int) -> bytes:
         if not path.is_file():
             if path.exists():
                 raise Damaged("is not a regular file")
-            raise Damaged("is a broken link" if path.is_symlink() else "is missing")
+            if path.is_symlink():
+                raise Damaged("is a broken link")
+            raise Damaged("is missing")
         with path.open("rb") as file:
             start = file.read(size)
     except OSError as error:
@@ -62,12 +64,15 @@ def tail(path: Path, size: int) -> bytes:
 
 
 def require_size(path: Path, needed: int) -> None:
-    if (size := path.stat().st_size) != needed:
-        fault = "is truncated" if size < needed else "is longer than its metadata says"
-        raise Damaged(f"{fault} ({size:,} bytes, not {needed:,})")
+    size = path.stat().st_size
+    if size < needed:
+        raise Damaged(f"is truncated ({size:,} bytes, not {needed:,})")
+    if size > needed:
+        raise Damaged(f"is longer than its metadata says ({size:,} bytes, not {needed:,})")
 
 
 def parse_json(raw: bytes, path: Path) -> dict[str, Any]:
+    """A JSON object, within the limits on size and depth."""
     if len(raw) > MAX_BYTES:
         raise too_large(path)
     if sum(map(raw.count, b"[{,")) > MAX_OPERATIONS:
@@ -82,7 +87,7 @@ def parse_json(raw: bytes, path: Path) -> dict[str, Any]:
         raise Damaged("holds JSON that is not an object")
     level: list[Any] = [document]
     for _ in range(MAX_DEPTH):
-        values = (v for node in level for v in (node.values() if isinstance(node, dict) else node))
+        values = (value for node in level for value in table(node).values() or sequence(node))
         level = [value for value in values if isinstance(value, dict | list)]
     if level:
         raise too_deep(path)
@@ -106,7 +111,9 @@ def check_json(path: Path) -> None:
     if len(start) < _PARSED_BYTES:
         parse_json(start, path)
         return
-    if not tail(path, 16).rstrip().endswith(b"\n}" if b"\n" in start[:8] else b"}"):
+    # In an indented file, only the last brace starts a line.
+    end = b"\n}" if b"\n" in start[:8] else b"}"
+    if not tail(path, 16).rstrip().endswith(end):
         raise Damaged("is truncated")
 
 
@@ -125,20 +132,25 @@ def matching(pattern: re.Pattern[str], folder: Path) -> list[re.Match[str]]:
 
 
 def table(value: object) -> dict[Any, Any]:
+    """The value if it is a dict, and otherwise an empty one."""
     return value if isinstance(value, dict) else {}
 
 
 def sequence(value: object) -> list[Any]:
+    """The items of a list or a tuple. Anything else has none."""
     return list(value) if isinstance(value, list | tuple) else []
 
 
 def count(value: object, most: int = 2**63) -> int | None:
+    """The value if it is a whole number from 0 to `most`."""
     return value if type(value) is int and 0 <= value <= most else None
 
 
 def degree(value: object) -> int | None:
+    """The value if it can be a number of ranks."""
     return count(value, MAX_RANKS) or None
 
 
 def label(value: object) -> str | None:
+    """The start of the value, if it is text."""
     return value[:80] if isinstance(value, str) and value else None

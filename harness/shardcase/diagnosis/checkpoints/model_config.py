@@ -59,9 +59,9 @@ def read(checkpoint: Checkpoint) -> dict[str, Any]:
         checkpoint.unchecked.append("The model's own code, which auto_map names, was not checked.")
     vocabularies = [match[0] for match in matching(_VOCABULARY, folder)]
     if "tokenizer_config.json" in names and "tokenizer.json" not in names:
-        read_instead = (
-            f"{some(vocabularies)} cannot be checked" if vocabularies else "no vocabulary"
-        )
+        read_instead = "no vocabulary"
+        if vocabularies:
+            read_instead = f"{some(vocabularies)} cannot be checked"
         checkpoint.unchecked.append(f"The tokenizer has no tokenizer.json, and {read_instead}.")
     elif "tokenizer.json" in names and "tokenizer_config.json" not in names:
         checkpoint.unchecked.append("There is no tokenizer_config.json. Older folders have none.")
@@ -69,6 +69,7 @@ def read(checkpoint: Checkpoint) -> dict[str, Any]:
 
 
 def check(checkpoint: Checkpoint, config: dict[str, Any], tensors: Mapping[str, Tensor]) -> None:
+    """Compare the sizes in config.json with the tensors whose names are familiar."""
     if not config:
         return
     if tensors and all(map(_WRAPPED.match, tensors)):
@@ -108,11 +109,19 @@ Verdict = tuple[str, str] | None
 """What the configuration states and what the weights hold, or None where they agree."""
 
 
+def _verdict(agrees: bool, stated: str, found: str) -> Verdict:
+    if agrees:
+        return None
+    return stated, found
+
+
 def _stated(sizes: dict[str, Any], names: tuple[str, ...]) -> tuple[str, int]:
+    """The first of these keys that gives a size, with that size."""
     return next(((key, size) for key in names if (size := count(sizes.get(key)))), ("", 0))
 
 
 def _depths(sizes: dict[str, Any], blocks: list[re.Match[str]]) -> Iterator[Verdict]:
+    """The number of layers in each stack of blocks."""
     stacks: dict[str, set[int]] = defaultdict(set)
     for block in blocks:
         stacks[block[1]].add(int(block[2]))
@@ -127,11 +136,13 @@ def _depths(sizes: dict[str, Any], blocks: list[re.Match[str]]) -> Iterator[Verd
         if depth:
             lost = sorted(set(range(min(depth, 10**5))) - held)
             found = f"the weights hold {len(held)} in {stack}"
-            found += f", without {some(lost)}" if lost else ""
-            yield (f"{key}={depth}", found) if lost or len(held) > depth + extra else None
+            if lost:
+                found += f", without {some(lost)}"
+            yield _verdict(not lost and len(held) <= depth + extra, f"{key}={depth}", found)
 
 
 def _embeddings(sizes: dict[str, Any], embeddings: dict[str, Tensor]) -> Iterator[Verdict]:
+    """The rows and the width of each embedding."""
     key, vocabulary = _stated(sizes, keys.VOCABULARY)
     family = (label(sizes.get("model_type")) or "").partition("_")[0]
     rows = vocabulary + _EXTRA_ROWS.get(family, 0)
@@ -140,9 +151,9 @@ def _embeddings(sizes: dict[str, Any], embeddings: dict[str, Tensor]) -> Iterato
         if _is_plain_matrix(tensor):
             found = f"{name} is {list(tensor.shape)}"
             if vocabulary:
-                yield (f"{key}={vocabulary}", found) if tensor.shape[0] != rows else None
+                yield _verdict(tensor.shape[0] == rows, f"{key}={vocabulary}", found)
             if width:
-                yield (f"{width_key}={width}", found) if tensor.shape[1] != width else None
+                yield _verdict(tensor.shape[1] == width, f"{width_key}={width}", found)
 
 
 def _projections(
@@ -179,9 +190,7 @@ def _projections(
     key, experts = _stated(sizes, keys.EXPERTS)
     held = {int(match[1]) for block in blocks if (match := _EXPERT.match(block[3]))}
     if experts and held:
-        yield (
-            (f"{key}={experts}", f"the weights hold {len(held)}") if len(held) != experts else None
-        )
+        yield _verdict(len(held) == experts, f"{key}={experts}", f"the weights hold {len(held)}")
 
 
 def _is_plain_matrix(tensor: Tensor) -> bool:

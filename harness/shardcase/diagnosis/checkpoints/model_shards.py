@@ -76,6 +76,7 @@ def _weights(state: dict[Any, Any]) -> dict[str, Tensor]:
 def _stated_degree(
     checkpoint: Checkpoint, state: dict[Any, Any], tensors: dict[str, Tensor]
 ) -> int | None:
+    """The tensor-parallel degree from the saved settings, or else from the attention's shape."""
     args = table(state.get("args"))
     config = read_settings(checkpoint.path.parent / "model_config.json", checkpoint.missing)
     stated = (
@@ -90,6 +91,9 @@ def _stated_degree(
     for name, tensor in tensors.items():
         if name.endswith("attention.dense.weight") and len(tensor.shape) == 2 and tensor.elements:
             hidden, width = tensor.shape
-            width *= 2 if checkpoint.packing == "int4" else 1
-            return None if hidden % width else degree(hidden // width)
+            if checkpoint.packing == "int4":
+                width *= 2
+            if hidden % width:
+                return None
+            return degree(hidden // width)
     return None

@@ -55,7 +55,10 @@ def read_pickle(
     """The value of the next pickle in `stream`. Objects of the `unread` classes may lack fields."""
     start, limit = stream.tell(), operations or MAX_OPERATIONS
     # The memo leaves out records and their shapes. A pickle that shares one is walked again.
-    for machine in [_Machine(unread), _Machine()] if unread else [_Machine()]:
+    machines = [_Machine()]
+    if unread:
+        machines.insert(0, _Machine(unread))
+    for machine in machines:
         stream.seek(start)
         with suppress(ValueError, LookupError, OverflowError):
             for opcode, argument, _ in pickletools.genops(stream):
@@ -69,6 +72,8 @@ def read_pickle(
 
 
 class _Machine:
+    """pickle's stack machine, which builds only plain containers, `Name`s and `Call`s."""
+
     def __init__(self, unread: Collection[str] = ()) -> None:
         self.unread = unread
         self.operations = self.memoized = 0
@@ -112,6 +117,7 @@ class _Machine:
         stream.seek(position)
 
     def step(self, opcode: pickletools.OpcodeInfo, argument: Any) -> None:
+        """Carry out one opcode."""
         stack, name = self.stack, opcode.name
         self.operations += 1
         # The commonest come first: an index has millions of them.
@@ -131,25 +137,32 @@ class _Machine:
                 stack.append(tuple(self._marked()))
             case "TUPLE1" | "TUPLE2" | "TUPLE3":
                 stack.append(tuple(self._top(int(name[-1]))))
-            case "REDUCE" | "NEWOBJ" | "NEWOBJ_EX":
-                stack.append(_call(*self._top(3 if name == "NEWOBJ_EX" else 2)[:2]))
+            case "REDUCE" | "NEWOBJ":
+                stack.append(_call(*self._top(2)))
+            case "NEWOBJ_EX":
+                stack.append(_call(*self._top(3)[:2]))
             case "BINPERSID":
                 stack.append(Call(PERSISTENT, (stack.pop(),)))
             case "GLOBAL":
                 stack.append(Name(argument[:400].replace(" ", ".")))
             case "STACK_GLOBAL":
                 stack.append(Name(".".join(p[:200] for p in self._top(2) if isinstance(p, str))))
-            case "SETITEM" | "SETITEMS":
-                items = self._top(2) if name == "SETITEM" else self._marked()
+            case "SETITEM":
+                items = self._top(2)
                 _fill(stack[-1], items)
-            case "APPEND" | "APPENDS" | "ADDITEMS":
-                items = self._top(1) if name == "APPEND" else self._marked()
-                if isinstance(stack[-1], list):
-                    stack[-1].extend(items)
+            case "SETITEMS":
+                items = self._marked()
+                _fill(stack[-1], items)
+            case "APPEND":
+                self._extend(self._top(1))
+            case "APPENDS" | "ADDITEMS":
+                self._extend(self._marked())
             case "BUILD":
                 state = stack.pop()
-                if isinstance(stack[-1], Call):
-                    setattr(stack[-1], "fields" if isinstance(state, dict) else "state", state)
+                if isinstance(stack[-1], Call) and isinstance(state, dict):
+                    stack[-1].fields = state
+                elif isinstance(stack[-1], Call):
+                    stack[-1].state = state
             case "DICT":
                 stack.append(_fill({}, self._marked()))
             case "LIST":
@@ -164,8 +177,14 @@ class _Machine:
                 self._marked()
             case "PROTO" | "FRAME" | "STOP" | "READONLY_BUFFER":
                 pass
+            case _ if name in _EMPTY:
+                stack.append(_EMPTY[name]())
             case _:
-                stack.append(_EMPTY[name]() if name in _EMPTY else _CONSTANTS.get(name, argument))
+                stack.append(_CONSTANTS.get(name, argument))
+
+    def _extend(self, items: list[Any]) -> None:
+        if isinstance(self.stack[-1], list):
+            self.stack[-1].extend(items)
 
     def _top(self, size: int) -> list[Any]:
         return [self.stack.pop() for _ in range(size)][::-1]

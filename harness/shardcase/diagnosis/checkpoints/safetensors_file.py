@@ -27,6 +27,7 @@ def read_weights(path: Path) -> dict[str, Tensor]:
 
 
 def read_header(path: Path) -> Header:
+    """The header, if the tensors that it lists fill the rest of the file exactly."""
     start = metadata.head(path, 64)
     size, length = path.stat().st_size, int.from_bytes(start[:8], "little")
     if size > 8 and not is_safetensors(start):

@@ -36,7 +36,9 @@ Pieces = dict[tuple[int, ...], Tensor]
 def shape_of(value: object) -> tuple[int, ...] | None:
     if not isinstance(value, list | tuple) or len(value) > _MAX_DIMENSIONS:
         return None
-    return None if any(count(size) is None for size in value) else tuple(value)
+    if any(count(size) is None for size in value):
+        return None
+    return tuple(value)
 
 
 def record_storage(checkpoint: Checkpoint, tensors: Mapping[str, Tensor]) -> None:
@@ -47,7 +49,7 @@ def record_storage(checkpoint: Checkpoint, tensors: Mapping[str, Tensor]) -> Non
     for name, tensor in tensors.items():
         if "float" in tensor.dtype and not {name, name.rpartition(".")[0]} & packed:
             elements[tensor.dtype] += tensor.elements or 1
-    checkpoint.dtype = elements.most_common(1)[0][0] if elements else None
+    checkpoint.dtype = max(elements, key=elements.__getitem__, default=None)
     checkpoint.packing = packing(tensors)
 
 
@@ -73,6 +75,7 @@ def record_holes(
 
 
 def packing(tensors: Mapping[str, Tensor]) -> str | None:
+    """How a quantizer stored the weights, or None if they are not quantized."""
     if any(_BITSANDBYTES in name for name in tensors):
         return "bitsandbytes-4bit"
     if any(name.endswith((".qweight", ".weight_packed")) for name in tensors):
@@ -99,4 +102,6 @@ def difference(first: Mapping[str, Tensor], other: Mapping[str, Tensor]) -> str 
     if names := sorted(first.keys() ^ other.keys()):
         return f"only one of them holds {some(names)}"
     changed = [f"{n} ({other[n]} against {t})" for n, t in first.items() if other[n] != t]
-    return f"they differ in {some(changed)}" if changed else None
+    if changed:
+        return f"they differ in {some(changed)}"
+    return None

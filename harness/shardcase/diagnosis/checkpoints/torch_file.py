@@ -78,6 +78,7 @@ class _BoundedFile(io.FileIO):
 
 
 def _read_zip(path: Path) -> tuple[bytes, dict[str, int]]:
+    """The archive's pickle, and the size of each storage beside it."""
     with _BoundedFile(path) as file:
         try:
             with zipfile.ZipFile(file) as archive:
@@ -120,6 +121,7 @@ class _Converter:
         self.open: set[int] = set()
 
     def convert(self, value: object) -> object:
+        """The plain value that a pickled one stands for. A cycle is cut with None."""
         # Shared references let a small pickle describe a vast tree.
         self.values += 1
         if self.values > metadata.MAX_OPERATIONS:
@@ -141,6 +143,7 @@ class _Converter:
             self.open.remove(id(value))
 
     def _object(self, call: Call) -> object:
+        """A tensor where the call would rebuild one, and otherwise the fields of the object."""
         match call.function.removeprefix("torch._utils._rebuild_"), call.arguments:
             case "tensor" | "tensor_v2", (storage, _, shape, *_):
                 return tensor_of(self._storage(storage), shape)

@@ -86,6 +86,7 @@ def _check_ranks(checkpoint: Checkpoint, files: list[str], arguments: dict[Any, 
 
 
 def _check_accelerate(checkpoint: Checkpoint, names: set[str]) -> None:
+    """Check what `save_state` leaves. It keeps no list, so few losses can be proved."""
     optimizer = _has_optimizer(checkpoint, names)
     if "scheduler.bin" in names and not optimizer:
         checkpoint.missing.append("There is a scheduler, but no optimizer.bin or optimizer_0.")
@@ -104,6 +105,7 @@ def _check_accelerate(checkpoint: Checkpoint, names: set[str]) -> None:
 
 
 def _check_trainer(checkpoint: Checkpoint, names: set[str], arguments: dict[Any, Any]) -> None:
+    """Check that a step with some of Trainer's state has all that a resume needs."""
     seeded = any(name.startswith("rng_state") for name in names)
     step = checkpoint.path.resolve().name.startswith("checkpoint-")
     # A ZeRO step is no sign: Trainer also saves one where it cannot gather the weights.

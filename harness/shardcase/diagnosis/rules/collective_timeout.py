@@ -34,11 +34,15 @@ _NETWORK = (
 
 def examine(evidence: Evidence) -> Iterator[Claim]:
     log, failure = evidence.log, evidence.failure
-    limit = "".join(f" The limit was {int(f['ms']) / 1000:g} s." for f in log.said(*_LIMITS)[:1])
+    limit = ""
+    if limits := log.said(*_LIMITS):
+        limit = f" The limit was {int(limits[0]['ms']) / 1000:g} s."
     if failure and failure.manner is Manner.TIMEOUT and failure.standstill:
-        first = any(call.number in (0, 1) for call in failure.standstill.waiting)
-        weight = Weight.CERTAIN if len(failure.standstill.waiting) < 2 else Weight.LIKELY
-        yield Claim(weight, failure.message + limit, _REMEDY + (_NETWORK if first else ""))
+        calls, remedy = failure.standstill.waiting, _REMEDY
+        if any(call.number in (0, 1) for call in calls):
+            remedy += _NETWORK
+        weight = Weight.CERTAIN if len(calls) < 2 else Weight.LIKELY
+        yield Claim(weight, failure.message + limit, remedy)
     elif log.said(*WORDINGS) and not (failure and failure.manner is Manner.MISMATCH):
         yield Claim(Weight.LIKELY, f"A rank timed out in a collective.{limit}", _REMEDY)
     yield from suggested(evidence, _REMEDY, r"timed? ?out", r"[nhr]ccl|barrier|all.?(?:red|gath)")

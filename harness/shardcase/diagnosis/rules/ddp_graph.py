@@ -49,8 +49,8 @@ _ONCE = (
 
 def examine(evidence: Evidence) -> Iterator[Claim]:
     log = evidence.log
-    first = "".join(
-        f" The first is parameter {f['which'].split(',')[0]}." for f in log.said(*_WHICH)[:1]
-    )
+    first = ""
+    if named := log.said(*_WHICH):
+        first = f" The first is parameter {named[0]['which'].split(',')[0]}."
     for claim in (*stated(log, _TWICE, _ONCE), *stated(log, _UNUSED, _USE_OR_FREEZE)):
         yield replace(claim, explanation=claim.explanation + first)

@@ -76,6 +76,7 @@ def _hidden(shapes: Shapes) -> Iterator[Claim]:
 
 
 def _layouts(shapes: Shapes) -> Iterator[Claim]:
+    """Tensors whose change is not one of a single, known axis."""
     for line in shapes.reshaped:
         how = "the layer has other dimensions"
         if prod(line.saved) == prod(line.wanted):

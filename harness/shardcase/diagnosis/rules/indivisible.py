@@ -54,9 +54,11 @@ def examine(evidence: Evidence) -> Iterator[Claim]:
         yield Claim(Weight.LIKELY, explanation, _REMEDY)
     for check in complaints(evidence, _DIVIDES, _LAYOUT):
         numbers = [int(n) for n in re.findall(r"(?<![\w.])[1-9]\d{0,11}(?!\w)", check)]
-        arithmetic = _arithmetic(*numbers) if len(numbers) == 2 else ""
-        weight = Weight.CERTAIN if arithmetic else Weight.LIKELY
-        yield Claim(weight, f"{check.rstrip('.')}. {arithmetic}".strip(), _REMEDY)
+        stated = f"{check.rstrip('.')}."
+        if len(numbers) == 2 and (arithmetic := _arithmetic(*numbers)):
+            yield Claim(Weight.CERTAIN, f"{stated} {arithmetic}", _REMEDY)
+        else:
+            yield Claim(Weight.LIKELY, stated, _REMEDY)
 
 
 def _arithmetic(whole: int, parts: int) -> str:

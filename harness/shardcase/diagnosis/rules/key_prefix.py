@@ -74,8 +74,9 @@ def _one_sided(side: str, key: str, wrapper: str) -> Claim:
 
 def _wrapper(keys: list[str], others: list[str]) -> str | None:
     """The wrapper's name that every one of `keys` holds, and none of `others`."""
-    held = [set(_WRAPPER.findall(key)) for key in keys]
-    common = set.intersection(*held) if held else set()
+    if not keys:
+        return None
+    common = set.intersection(*(set(_WRAPPER.findall(key)) for key in keys))
     return min(common.difference(*map(_WRAPPER.findall, others)), default=None)
 
 

@@ -216,9 +216,9 @@ def examine(evidence: Evidence) -> Iterator[Claim]:
             if "_world_size_" in file[0]:
                 yield Claim(Weight.POSSIBLE, f"{file[0]} is not there. {doubt}", _REMEDY)
             elif re.search(r"_rank_0*[1-9]", fields["path"]):
-                weight = (
-                    Weight.REMOTE if checkpoint or _has_too_few_shards(evidence) else Weight.LIKELY
-                )
+                weight = Weight.LIKELY
+                if checkpoint or _has_too_few_shards(evidence):
+                    weight = Weight.REMOTE
                 yield Claim(weight, f"{file[0]} is not there. {doubt}", _REMEDY)
             else:
                 yield Claim(Weight.LIKELY, f"{file[0]} is not there.", _REMEDY)

@@ -69,11 +69,8 @@ def examine(evidence: Evidence) -> Iterator[Claim]:
     for fields in log.said(_KEY):
         explanation = f"The table of policies has no entry {fields['key']!r}."
         if log.said(*_LOOKUPS):
-            yield Claim(
-                Weight.CERTAIN if len(log.said(_KEY)) == 1 else Weight.POSSIBLE,
-                explanation,
-                _REMEDY,
-            )
+            weight = Weight.CERTAIN if len(log.said(_KEY)) == 1 else Weight.POSSIBLE
+            yield Claim(weight, explanation, _REMEDY)
         elif fields["key"].startswith(("nopadding_", "padding_")):
             yield Claim(Weight.LIKELY, f"{explanation} ColossalAI's engine has such keys.", _REMEDY)
     if log.passed_through("deepspeed/inference/"):

@@ -117,6 +117,7 @@ def examine(evidence: Evidence) -> Iterator[Claim]:
 
 
 def _arithmetic(log: Log) -> Iterator[Claim]:
+    """What was asked for and what was free, and whether other processes hold the memory."""
     for asked, memory in zip(log.said(_ASKED)[:1], log.said(*_CAPACITY), strict=False):
         explanation = (
             f"{asked['size']} was asked for, with {memory['free']} of {memory['total']} free."

@@ -95,16 +95,16 @@ def examine(evidence: Evidence) -> Iterator[Claim]:
 
 
 def _arithmetic(change: Change) -> tuple[str, str]:
+    """The explanation and the remedy for an input axis that one side packs."""
     values = "two int4 values a byte" if change.factor == 2 else f"{change.factor} values a word"
-    packed, plain = ("checkpoint", "model") if change.ratio > 1 else ("model", "checkpoint")
-    return (
-        f"{change.line}. {change.division} = {values}: "
-        f"the {packed} is packed and the {plain} is not.",
-        _QUANTIZE_FIRST if change.ratio > 1 else _LOAD_FIRST,
-    )
+    seen = f"{change.line}. {change.division} = {values}"
+    if change.ratio > 1:
+        return f"{seen}: the checkpoint is packed and the model is not.", _QUANTIZE_FIRST
+    return f"{seen}: the model is packed and the checkpoint is not.", _LOAD_FIRST
 
 
 def _packed(evidence: Evidence, shapes: Shapes) -> Iterator[Claim]:
+    """Input axes that differ by the number of values that fit in a byte or a word."""
     inputs = [c for c in shapes.packed or shapes.hidden or shapes.parts if c.is_input]
     change = next((c for c in inputs if c.factor in VALUES_PER_WORD), None)
     if not change:
@@ -130,13 +130,17 @@ def _packed(evidence: Evidence, shapes: Shapes) -> Iterator[Claim]:
 
 
 def _column(line: Mismatch) -> Claim | None:
-    saved_flat = line.saved[1:] == (1,)
-    flat, full = (line.saved, line.wanted) if saved_flat else (line.wanted, line.saved)
+    """A weight that one side holds as [n, 1], as bitsandbytes packs it."""
+    if line.saved[1:] == (1,):
+        flat, full, side, remedy = line.saved, line.wanted, "checkpoint", _QUANTIZE_FIRST
+    else:
+        flat, full, side, remedy = line.wanted, line.saved, "model", _LOAD_FIRST
     if full[1:] == (1,):
         explanation = f"{line}: both look packed by bitsandbytes, in storage of different widths."
         factor = max(flat[0], full[0]) / min(flat[0], full[0])
-        return Claim(Weight.POSSIBLE, explanation, _SAME_SETTINGS) if factor in (2, 4) else None
-    side, remedy = ("checkpoint", _QUANTIZE_FIRST) if saved_flat else ("model", _LOAD_FIRST)
+        if factor in (2, 4):
+            return Claim(Weight.POSSIBLE, explanation, _SAME_SETTINGS)
+        return None
     for values in VALUES_PER_WORD:
         if flat[0] == -(-prod(full) // values):
             explanation = (
@@ -151,6 +155,7 @@ def _column(line: Mismatch) -> Claim | None:
 
 
 def _scale(evidence: Evidence, shapes: Shapes, line: Mismatch) -> Claim | None:
+    """A quantizer's own tensor of another shape: other groups, bits or layout."""
     saved, wanted = line.saved, line.wanted
     if len(saved) != len(wanted):
         groups = max(prod(saved), prod(wanted)) // min(prod(saved), prod(wanted))
@@ -170,15 +175,18 @@ def _scale(evidence: Evidence, shapes: Shapes, line: Mismatch) -> Claim | None:
     explanation = f"{line}. {large} / {small} = {large / small:.4g}: the {setting} differs."
     # A layer of another size changes its packed weight too, and a group size only the scales.
     held = {roles.quantizer_field(other.name) for other in shapes.scales}
-    if len(changed) == 1 and not shapes.parts and not held & {"qweight", "weight_packed"}:
-        return Claim(
-            Weight.CERTAIN if large % small == 0 else Weight.LIKELY, explanation, _SAME_SETTINGS
-        )
-    weight = Weight.LIKELY if len(changed) == 1 and not shapes.parts else Weight.REMOTE
-    return Claim(weight, f"{explanation} A layer of another size could do that.", _SAME_SETTINGS)
+    doubted = f"{explanation} A layer of another size could do that."
+    if len(changed) > 1 or shapes.parts:
+        return Claim(Weight.REMOTE, doubted, _SAME_SETTINGS)
+    if held & {"qweight", "weight_packed"}:
+        return Claim(Weight.LIKELY, doubted, _SAME_SETTINGS)
+    if large % small:
+        return Claim(Weight.LIKELY, explanation, _SAME_SETTINGS)
+    return Claim(Weight.CERTAIN, explanation, _SAME_SETTINGS)
 
 
 def _keys(evidence: Evidence) -> Iterator[Claim]:
+    """A quantizer's tensors that only one side has."""
     saved, wanted = (
         [key for key in keys(evidence.log) if roles.quantizer_field(key)]
         for keys in (unexpected_keys, missing_keys)

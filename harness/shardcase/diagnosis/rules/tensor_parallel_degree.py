@@ -67,6 +67,7 @@ def _remedy(saved: object = None, running: object = None) -> str:
 
 
 def _from_shapes(evidence: Evidence, sharding: Sharding) -> Claim:
+    """Show the division that gives the degrees, on the line where it is plainest."""
     ratio, log = sharding.ratio, evidence.log
     shown = min(
         sharding.explained,
@@ -98,11 +99,14 @@ def _from_shapes(evidence: Evidence, sharding: Sharding) -> Claim:
 
 
 def _strays(sharding: Sharding, running: int | None) -> list[str]:
+    """A sentence for a line that another degree would explain, if there is one."""
     # Key-value heads are replicated once ranks outnumber them, so their ratio may be another.
     for change in sharding.others:
         if change.factor.denominator == 1 and change.part is not Part.KEY_VALUE:
             shards = change.ratio * (running or 0)
-            count = f"{shards} shards saved" if shards >= 1 else "another factor"
+            count = "another factor"
+            if shards >= 1:
+                count = f"{shards} shards saved"
             return [
                 f"The line for {change.line.name} comes from a different shard count "
                 f"({change.division} = {change.factor}, so {count}): the log may join two attempts."
@@ -121,6 +125,7 @@ def _with_packing(hidden: list[Change]) -> Iterator[Claim]:
 
 
 def _from_absent_shard(evidence: Evidence) -> Iterator[Claim]:
+    """A later rank found no file, as when more ranks run than were saved."""
     absent = [f for f in evidence.log.said(_ABSENT) if not re.match(r"_optim|_\d", f["rest"])]
     ranks = [int(fields["rank"]) for fields in absent]
     if not ranks or not min(ranks):

@@ -69,7 +69,10 @@ def examine(evidence: Evidence) -> Iterator[Claim]:
             yield Claim(weight, f"{line}: {why}.", _LOAD_WHOLE)
     for line in shapes.flattened:
         explanation = f"{line}: one side is a flat partition, as ZeRO-3 and FSDP keep them."
-        yield Claim(Weight.POSSIBLE, explanation, _GATHER if len(line.saved) == 1 else _LOAD_WHOLE)
+        if len(line.saved) == 1:
+            yield Claim(Weight.POSSIBLE, explanation, _GATHER)
+        else:
+            yield Claim(Weight.POSSIBLE, explanation, _LOAD_WHOLE)
     if evidence.log.said(_NOT_A_MATRIX):
         weight = Weight.LIKELY if context.uses_deepspeed(evidence.log) else Weight.REMOTE
         explanation = "An embedding is not a matrix, as when ZeRO-3 or FSDP has not gathered it."

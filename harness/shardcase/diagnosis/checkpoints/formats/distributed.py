@@ -123,6 +123,7 @@ def _fields(value: object) -> dict[Any, Any]:
 
 
 def _read_index(path: Path) -> _Index:
+    """The tensors that one .metadata file lists, and how long it says each shard is."""
     raw = metadata.head(path, _LARGER * metadata.MAX_BYTES + 1)
     if len(raw) > _LARGER * metadata.MAX_BYTES:
         raise metadata.past_limit(path, f"{_LARGER * metadata.MAX_BYTES // 2**20} MiB")
@@ -138,7 +139,9 @@ def _read_index(path: Path) -> _Index:
             dtype = next(iter(sequence(properties.state)), properties.fields.get("dtype"))
             kind = dtype.dotted.removeprefix("torch.") if isinstance(dtype, Name) else ""
             index.tensors[name] = tensor_of(kind, _fields(entry).get("size"))
-            chunks = [] if _CHUNK in unread else sequence(_fields(entry).get("chunks"))
+            chunks = []
+            if _CHUNK not in unread:
+                chunks = sequence(_fields(entry).get("chunks"))
             index.pieces[name] = {
                 tensor_of(kind, chunk.get("offsets")).shape: tensor_of(kind, chunk.get("sizes"))
                 for chunk in map(_fields, chunks)

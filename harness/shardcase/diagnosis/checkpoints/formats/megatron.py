@@ -61,6 +61,7 @@ def _model(folder: Path) -> Path:
 def _check_ranks(
     checkpoint: Checkpoint, ranks: list[re.Match[str]], args: dict[Any, Any], stated: int | None
 ) -> None:
+    """Require a folder for each rank of the tensor, pipeline and expert degrees."""
     slices = model_shards.settle_degree(checkpoint, stated, max(int(r[1]) for r in ranks) + 1)
     second, third = (max(int(rank[group] or -1) for rank in ranks) + 1 for group in (2, 3))
     stages = count(args.get("pipeline_model_parallel_size"), 1000)

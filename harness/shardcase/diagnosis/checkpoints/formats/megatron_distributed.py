@@ -31,7 +31,9 @@ _ZARR_TYPES = {"<f2": ("float16", 2), "<f4": ("float32", 4), "bfloat16": ("bfloa
 
 def describe(folder: Path) -> Checkpoint | None:
     checkpoint, names = distributed.survey(folder)
-    arrays = [] if checkpoint else sorted(path.parent for path in folder.glob("*/.zarray"))
+    arrays = []
+    if not checkpoint:
+        arrays = sorted(path.parent for path in folder.glob("*/.zarray"))
     if not (checkpoint or arrays or (folder / _COMMON).exists()):
         return None
     problems: list[str] = []
@@ -45,9 +47,9 @@ def describe(folder: Path) -> Checkpoint | None:
     if not (backend or objects or begun):
         return checkpoint
     if not checkpoint:
-        checkpoint = Checkpoint(
-            "zarr" if arrays or backend == "zarr" else "torch-distributed", folder
-        )
+        checkpoint = Checkpoint("torch-distributed", folder)
+        if arrays or backend == "zarr":
+            checkpoint.format = "zarr"
         _check_arrays(checkpoint, arrays)
     checkpoint.writer = f"megatron {backend}" if backend else "megatron"
     checkpoint.missing += problems
@@ -68,6 +70,7 @@ def describe(folder: Path) -> Checkpoint | None:
 
 
 def _check_arrays(checkpoint: Checkpoint, arrays: list[Path]) -> None:
+    """Read each of zarr's folders: an array in chunks, or a pickled object in shards."""
     if not arrays:
         checkpoint.missing.append("The .metadata and every shard are missing.")
         return
@@ -89,6 +92,7 @@ def _check_arrays(checkpoint: Checkpoint, arrays: list[Path]) -> None:
 
 
 def _read_array(folder: Path) -> Tensor:
+    """An array's type and shape, if each of its chunks is there at its full length."""
     try:
         array = read_json(folder / ".zarray")
     except Damaged as damage:

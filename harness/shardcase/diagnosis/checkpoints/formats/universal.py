@@ -61,6 +61,7 @@ def describe(folder: Path) -> Checkpoint | None:
 def _check_model_files(
     checkpoint: Checkpoint, files: list[re.Match[str]], state: dict[Any, Any]
 ) -> None:
+    """Require the model files of the run that was converted. ZeRO-3 has one for each rank."""
     if not files:
         checkpoint.missing.append("Every model file (*mp_rank_00_model_states.pt) is missing.")
         return
@@ -78,9 +79,9 @@ def _check_parameters(
 ) -> None:
     """`exact` is whether `shapes` are those of whole parameters, and not of slices."""
     zero = checkpoint.path / "zero"
-    folders = (
-        [m[0] for m in matching(_ANY, zero) if (zero / m[0]).is_dir()] if zero.is_dir() else []
-    )
+    folders = []
+    if zero.is_dir():
+        folders = [m[0] for m in matching(_ANY, zero) if (zero / m[0]).is_dir()]
     held = {
         name: {m[0] for m in matching(_ANY, zero / name) if m[0].endswith(".pt")}
         for name in folders
@@ -90,7 +91,9 @@ def _check_parameters(
     )
     trained = [name for name in shapes if name in held]
     # Only some stages and releases save a step for each parameter.
-    kinds = [*_STATES, *(["step.pt"] if any("step.pt" in held[name] for name in trained) else [])]
+    kinds = list(_STATES)
+    if any("step.pt" in held[name] for name in trained):
+        kinds.append("step.pt")
     present = {f"zero/{name}/{file}" for name, files in held.items() for file in files}
     checkpoint.require("states", (f"zero/{n}/{kind}" for n in trained for kind in kinds), present)
     total, other = 0, []
@@ -105,9 +108,11 @@ def _check_parameters(
                 # A vocabulary is saved without its padding.
                 if exact and name in shapes and not table(saved).get("vocab_tensor"):
                     sizes.add(prod(shapes[name]))
-        total += max(sizes, default=0) if name in shapes else 0
+        if name in shapes:
+            total += max(sizes, default=0)
         if len(sizes) > 1:
             other.append(f"{name} ({some(sorted(sizes))})")
     if other:
         checkpoint.disagreements.append(f"Parameters and states differ in size: {some(other)}.")
-    checkpoint.trainable_elements = None if checkpoint.missing else total or None
+    if total and not checkpoint.missing:
+        checkpoint.trainable_elements = total

@@ -90,7 +90,9 @@ def describe(folder: Path) -> Checkpoint | None:
 
     files: list[_Partition | _Model] = [*partitions.values(), *models.values()]
     stage = checkpoint.agreed("the ZeRO stage", (file.stage for file in files))
-    checkpoint.zero_stage = 3 if stage is None and per_rank else stage
+    if stage is None and per_rank:
+        stage = 3
+    checkpoint.zero_stage = stage
     if version := checkpoint.agreed("DeepSpeed's version", (file.version for file in files)):
         checkpoint.writer = f"deepspeed {version}"
     checkpoint.agreed("the step", (model.step for model in models.values()))
@@ -127,6 +129,7 @@ def _is_node_local(state: dict[Any, Any]) -> bool:
 
 
 def _partition(state: dict[Any, Any]) -> _Partition:
+    """The sizes in one optimizer file. Stage 3 has other keys for them than stages 1 and 2."""
     ranks = state.get("partition_count")
     flat = state.get("single_partition_of_fp32_groups") or state.get("fp32_flat_groups")
     inner = table(state.get("base_optimizer_state") or state.get("optimizer_state_dict"))
@@ -191,6 +194,7 @@ def _check_sizes(
     models: dict[tuple[int, int], _Model],
     ranks: int,
 ) -> None:
+    """Check that each partition is its rank's share of the trainable parameters."""
     by_slice: dict[int, list[list[int]]] = {}
     for (_, mp), model in sorted(models.items()):
         if by_slice.setdefault(mp, model.groups) != model.groups:
