@@ -39,7 +39,7 @@ LOGGED = """
 
 @pytest.fixture
 def ran(tmp_path_factory):
-    """Outside the script's folder, of which each probe gets a copy."""
+    """A log of the probes, which outlasts them only with --in-place."""
     return tmp_path_factory.mktemp("elsewhere") / "ran"
 
 
@@ -77,7 +77,7 @@ def test_releases_that_cannot_be_built_or_judged_widen_the_answer(index, bisect)
 
 def test_repeat_catches_a_failure_that_does_not_always_come(bisect):
     code = "assert alpha.VERSION < '1.1' or open(RAN).read().split().count(alpha.VERSION) < 2"
-    found = bisect(code, "--repeat", "2", "--json", between=("1.0", "1.2")).json
+    found = bisect(code, "--in-place", "--repeat", "2", "--json", between=("1.0", "1.2")).json
     assert (found["before"], found["after"]) == ("1.0", "1.1")
 
 
@@ -86,12 +86,12 @@ def test_an_interrupted_search_resumes(bisect, ran, tmp_path, eventually):
         "while alpha.VERSION == '1.2' and not __import__('os').path.exists('go'): "
         "__import__('time').sleep(0.05)\n    assert alpha.VERSION < '1.2'"
     )
-    with bisect(code, start=True) as process:
+    with bisect(code, "--in-place", start=True) as process:
         eventually(lambda: ran.exists() and "1.2" in ran.read_text())
         process.terminate()
         assert "the same command resumes" in process.communicate()[1]
     (tmp_path / "go").touch()
-    assert bisect(code, "--json").json["after"] == "1.2"
+    assert bisect(code, "--in-place", "--json").json["after"] == "1.2"
     assert ran.read_text().split() == ["1.0", "1.4", "1.2", "1.2", "1.1"]
     assert not list((tmp_path / "cache" / "bisections").iterdir())
 

@@ -62,7 +62,7 @@ def test_a_deadline_shows_the_stack_and_ends_what_the_script_started(
         wait_for_ever()
     """)
     pid = tmp_path / "pid"
-    with shardcase.start("try", name, "--timeout", "4") as process:
+    with shardcase.start("try", name, "--timeout", "4", "--in-place") as process:
         child = psutil.Process(int(eventually(lambda: pid.exists() and pid.read_text())))
         out, _ = process.communicate()
     assert process.returncode == 1
@@ -154,7 +154,7 @@ def test_nothing_outlives_a_command_that_is_killed(
         open("started", "w")
         time.sleep(600)
     """
-    with shardcase.start("try", script(code)) as process:
+    with shardcase.start("try", script(code), "--in-place") as process:
         eventually((tmp_path / "started").exists)
         below = psutil.Process(process.pid).children(recursive=True)
         assert "sleep" in [each.name() for each in below]

@@ -2,22 +2,26 @@
 
 import shlex
 import sys
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 from typing import Annotated, TextIO
 
 import typer
 
+from shardcase._support import ownership
 from shardcase._support.redaction import public, redacted
 from shardcase.cli import _shared as shared
 from shardcase.cli._shared import argument, option
 from shardcase.errors import BadInput, Exit
 from shardcase.launch.options import MAX_WORLD_SIZE
+from shardcase.launch.views import DESCRIPTIONS
 from shardcase.running.runner import Runner, Settings
 from shardcase.running.scripts import TIMEOUT
 from shardcase.triage import bisect as bisection
 from shardcase.triage.export import export_case, export_finding
 from shardcase.triage.new import new_case
 from shardcase.triage.scripts import Script, try_script
+from shardcase.worker.plan import Protection
 
 AsOf = Annotated[str | None, option("--as-of", "DATE", "Other packages as on YYYY-MM-DD.")]
 RankCount = Annotated[
@@ -57,17 +61,30 @@ def try_(
     python: Annotated[
         str | None, option("--python", "PATH", "This environment, with --with laid over it.")
     ] = None,
+    in_place: shared.InPlace = False,
+    out: Annotated[
+        Path | None, option("--out", "DIR", "A new folder, for the files that it writes.")
+    ] = None,
 ) -> None:
     """Run a script on chosen releases. Exit 0 passed, 1 failed, 3 could not tell."""
     echo = _LineEcho(sys.stderr if as_json else sys.stdout)
-    tried = try_script(
-        Script(script, given or (), as_of, ranks, timeout), device, shared.say, echo, python
-    )
+    if in_place and out:
+        raise BadInput("With --in-place the script's files stay where it writes them. Drop --out.")
+    with ownership.new_folder(out) if out else nullcontext() as kept:
+        subject = Script(script, given or (), as_of, ranks, timeout, in_place, kept)
+        tried = try_script(subject, device, shared.say, echo, python)
     echo.finish()
+    if tried.protection:
+        shared.say(f"Files: {DESCRIPTIONS[tried.protection]}.")
     # As pins, so that `new --from-log` finds them in a saved copy of this output.
     pins = " ".join(f"{name}=={tried.packages[name]}" for name in tried.named)
     outcome = tried.outcome.replace("-", " ") + (f" with {pins}" if pins else "")
-    document = {"outcome": tried.outcome, "reason": tried.reason, "packages": tried.packages}
+    document = {
+        "outcome": tried.outcome,
+        "reason": tried.reason,
+        "packages": tried.packages,
+        "protection": tried.protection,
+    }
     shared.answer(as_json, public(document), f"{script}: {outcome}\n{tried.reason or ''}".rstrip())
     raise typer.Exit(_EXITS.get(tried.outcome, Exit.COULD_NOT_RUN))
 
@@ -85,21 +102,30 @@ def bisect(
     everything: Annotated[bool, option("--all-releases", None, "Yanked and pre-releases.")] = False,
     device: shared.Device = "auto",
     folders: shared.CaseDirs = None,
+    in_place: shared.InPlace = False,
     as_json: shared.JsonFlag = False,
 ) -> None:
     """Find, by running them, the release that broke or fixed a case or a script."""
     span = bisection.Span.checked(package, between, everything)
-    with Runner(Settings.checked(device), shared.say) as runner:
+    protection: Protection | None = None
+    with Runner(Settings.checked(device), shared.say) as runner, ExitStack() as stack:
         if target.endswith(".py") or "/" in target or Path(target).is_file():
             if variant:
                 raise BadInput("--variant is for a case, and a script has none.")
-            test = bisection.of_script(Script(Path(target), given or (), as_of, ranks, timeout))
-        elif ranks or as_of or timeout != TIMEOUT:
-            raise BadInput("--ranks, --timeout and --as-of are for a script, not a case.")
+            script = Script(Path(target), given or (), as_of, ranks, timeout, in_place)
+            views = stack.enter_context(script.views())
+            protection = views.host.protection if views else "none"
+            shared.say(f"Files: {DESCRIPTIONS[protection]}.")
+            test = bisection.of_script(script, views)
+        elif ranks or as_of or in_place or timeout != TIMEOUT:
+            raise BadInput(
+                "--in-place, --ranks, --timeout and --as-of are for a script, not a case."
+            )
         else:
             case = shared.chosen_cases([target], folders)[0][0]
             test = bisection.of_case(case, case.trigger(variant), given or (), span.package)
         flip, text = bisection.bisect(test, span, given or (), repeat, runner)
+    flip.protection = protection
     text += f"\n\n```sh\n{shlex.join(['shardcase', *sys.argv[1:]])}\n```"
     shared.answer(as_json, public(flip.model_dump(mode="json")), redacted(text))
 

@@ -7,6 +7,7 @@ import typer
 
 from shardcase.cli import _shared as shared
 from shardcase.cli._shared import Strings, argument, option
+from shardcase.errors import BadInput
 from shardcase.launch.options import Launcher
 from shardcase.reporting.report import write_reports
 from shardcase.running.scripts import TIMEOUT
@@ -39,10 +40,15 @@ def verify(
     ] = None,
     timeout: Annotated[int, option("--timeout", "SECONDS", "For each launch.", min=1)] = TIMEOUT,
     in_place: shared.InPlace = False,
+    keep_files: Annotated[
+        bool, option("--keep-files", None, "Keep what each launch wrote, under --out.")
+    ] = False,
     out: shared.Out = None,
     as_json: shared.JsonFlag = False,
 ) -> None:
     """Find where a training script, sharded or resumed, parts from its run on one rank."""
+    if keep_files and out is None:
+        raise BadInput("--keep-files needs a folder to keep them in. Add --out DIR.")
     request = command.Request.checked(
         script,
         runs or (),
@@ -53,6 +59,7 @@ def verify(
         timeout=timeout,
         launcher=launcher,
         in_place=in_place,
+        keep_files=keep_files,
     )
     requirements = given or (), reference_given or ()
     with command.sides_for(script, python, *requirements, device, shared.say) as sides:

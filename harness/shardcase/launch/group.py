@@ -4,10 +4,12 @@ import contextlib
 import copy
 import hashlib
 import os
-import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import asdict
+from pathlib import Path
 
+from shardcase._support import ownership
 from shardcase.errors import CouldNotRun
 from shardcase.launch import blame
 from shardcase.launch.blame import RankState
@@ -17,6 +19,7 @@ from shardcase.launch.placement import Placement
 from shardcase.launch.session import Session
 from shardcase.worker.channel import Channel, Message
 from shardcase.worker.places import BOOT
+from shardcase.worker.plan import LaunchPlan
 from shardcase.worker.rank import STACK_SIGNAL
 from shardcase.worker.text import clipped, read_clipped
 
@@ -49,8 +52,12 @@ class Group:
         launcher: Launcher | None = None,
         check_collectives: bool = False,
         connect: bool = False,
+        plan: LaunchPlan | None = None,
     ) -> None:
-        """With `connect`, the ranks make their first collective before they get a job."""
+        """With `connect`, the ranks make their first collective before they get a job.
+
+        With a `plan`, they make no group: their job is a user's program, which makes its own.
+        """
         self._placement = placement
         self._notes: list[Message] = []
         self._session, self._number = session, next(session.numbers)
@@ -79,6 +86,7 @@ class Group:
                 "preload": session.preload,
                 "check_collectives": check_collectives,
                 "connect": connect,
+                "plan": asdict(plan) if plan else None,
                 "files": f"{self._folder}/{rank}",
             }
             for rank, slot in enumerate(placement.slots)
@@ -148,7 +156,7 @@ class Group:
         elif event == "gone":
             self._gone = True
             del self._session.groups[self._number]
-            shutil.rmtree(self._folder, ignore_errors=True)
+            ownership.remove(Path(self._folder))
         elif message["rank"] is None:
             log = read_clipped(f"{self._folder}/0.log", 4000)
             self._trouble = f"{self._launcher} exited with status {message['code']}.\n{log}"

@@ -6,8 +6,6 @@ Device = Literal["cpu", "cuda"]
 Backend = Literal["gloo", "nccl"]
 DeviceChoice = Literal["auto", "cpu", "cuda"]
 Launcher = Literal["fork", "spawn", "torchrun"]
-Protection = Literal["overlay", "landlock", "guard", "none"]
-"""What keeps a script's writes away from the user's files. docs/files.md describes each."""
 
 DEVICES: tuple[Device, ...] = get_args(Device)
 BACKENDS: tuple[Backend, ...] = get_args(Backend)

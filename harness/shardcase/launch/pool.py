@@ -12,6 +12,7 @@ from shardcase.launch.outcome import Outcome
 from shardcase.launch.placement import ALONE, Placement, place
 from shardcase.launch.session import Session
 from shardcase.worker.channel import Message
+from shardcase.worker.plan import LaunchPlan
 
 PREPARE_AHEAD = "SHARDCASE_PREPARE_AHEAD"
 """Set to 1, the next ranks make their CUDA contexts while the last ones work."""
@@ -60,6 +61,7 @@ class Pool:
         then: Shape | None = None,
         wait: bool = True,
         echo: Echo | None = None,
+        plan: LaunchPlan | None = None,
     ) -> Outcome:
         """`then` is the shape that is likely next. Without `wait`, CPU ranks end unwatched."""
         spare = then if then and self._has_room_for(shape, then) else None
@@ -68,7 +70,7 @@ class Pool:
             group.stop()
             group = None
         self._keep_at_most(_KEPT_GROUPS - 1 if self._reuse and not self._gpus else 0)
-        group = group or self._start(shape)
+        group = group or self._start(shape, plan=plan)
         # Most of a rendezvous is waiting, which the next fresh group can do while this one works.
         if spare:
             self._waiting[spare] = self._start(spare, connect=bool(self._gpus))
@@ -87,9 +89,11 @@ class Pool:
         load = self.place(shape).load + self.place(spare).load
         return all(ranks <= gpu.room for gpu, ranks in load.items())
 
-    def _start(self, shape: Shape, *, connect: bool = False) -> Group:
+    def _start(
+        self, shape: Shape, *, connect: bool = False, plan: LaunchPlan | None = None
+    ) -> Group:
         options = {"check_collectives": shape.check_collectives, "connect": connect}
-        return Group(self.session, self.place(shape), launcher=shape.launcher, **options)
+        return Group(self.session, self.place(shape), launcher=shape.launcher, plan=plan, **options)
 
     def _keep_at_most(self, count: int) -> None:
         while len(self._waiting) > count:

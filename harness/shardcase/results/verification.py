@@ -6,8 +6,9 @@ from typing import Literal
 from pydantic import Field
 
 from shardcase.errors import Exit
-from shardcase.launch.options import Device, Protection
+from shardcase.launch.options import Device
 from shardcase.results.schema import Document, ErrorRecord, Record
+from shardcase.worker.plan import Protection
 
 RunVerdict = Literal["equal", "diverges", "failed", "could-not-tell"]
 DivergenceKind = Literal["initial-weights", "input", "output", "gradient", "update", "replicas"]
@@ -101,7 +102,7 @@ class VerifiedRun(Record):
 
 
 class Verification(Document):
-    FILES = ("verify.json", "junit.xml", "report.html", "report.md")
+    FILES = ("verify.json", "junit.xml", "report.html", "report.md", "written")
 
     script: str
     reference: str

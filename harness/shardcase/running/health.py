@@ -17,7 +17,7 @@ from shardcase.environments.interpreter import Interpreter, probe
 from shardcase.environments.spec import PYTHON, TORCH, Spec
 from shardcase.environments.variables import base_variables
 from shardcase.errors import CouldNotRun
-from shardcase.launch import sharing
+from shardcase.launch import sharing, views
 from shardcase.launch.gpus import driver
 from shardcase.launch.pool import Shape
 from shardcase.running.runner import Runner, Settings
@@ -37,6 +37,7 @@ def examine(cases: Sequence[Case], interpreter: Interpreter | None) -> Iterator[
     yield Finding("cores", "ok", str(usable_cores()))
     yield _loopback()
     yield _cache()
+    yield _files()
     if interpreter:
         torch = interpreter.version_of("torch")
         yield Finding("interpreter", "ok", f"Python {interpreter.python}, torch {torch}")
@@ -71,6 +72,17 @@ def _cache() -> Finding:
     if free < _ENOUGH_DISK:
         return Finding("cache", "warning", f"{detail}; a CUDA build of torch alone takes 5")
     return Finding("cache", "ok", detail)
+
+
+def _files() -> Finding:
+    try:
+        host = views.host()
+    except CouldNotRun as error:
+        return Finding("files", "problem", str(error))
+    detail = views.DESCRIPTIONS[host.protection]
+    if host.why_not_stronger:
+        detail += f" (not {host.why_not_stronger})"
+    return Finding("files", "warning" if host.protection == "python" else "ok", detail)
 
 
 def _builder(cases: Sequence[Case]) -> Iterator[Finding]:

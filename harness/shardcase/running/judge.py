@@ -13,6 +13,7 @@ from shardcase.corpus.signature import Signature, slowness, upstream_end
 from shardcase.environments.spec import Spec
 from shardcase.launch.options import DEVICES, Device, Launcher
 from shardcase.launch.outcome import Failure, Outcome
+from shardcase.launch.views import FileView
 from shardcase.results.schema import Result, Status, Verdict
 
 COULD_NOT_TELL = 125
@@ -46,8 +47,14 @@ class Subject:
     needs_nvcc: bool = False
     needs_nccl: bool = False
     apart: Path | None = None
-    """For a script, a folder to work in instead of the user's. It then has its own temporary
-    folder too, and its ranks note the files that they read."""
+    """For a script, a folder of ours to work in. It then has its own temporary folder too."""
+    view: FileView | None = None
+    """For a script, the private view of the files that it runs in."""
+    module: str | None = None
+    """What to run as `python -m` does. `code` then only says which folder is the user's own."""
+    starts_own_ranks: bool = False
+    note_reads: bool = False
+    """Whether a script's ranks note the files that they read."""
 
 
 class Judgement(NamedTuple):
@@ -59,11 +66,13 @@ class Judgement(NamedTuple):
 def judge(subject: Subject, outcomes: Sequence[Outcome], signature: Signature | None) -> Judgement:
     """`outcomes` go as far as the first failure. `signature` is the one for this hardware."""
     function, failure = subject.phases[len(outcomes) - 1].function, outcomes[-1].failure
+    if subject.view and (refusal := subject.view.refusal(failure)):
+        return Judgement("environment-error", refusal)
     if failure is None:
         if lack := _lack_of_proof(subject, outcomes[-1]):
             return Judgement("different-failure", f"{function}() {lack}")
         return Judgement("passed", "the reported failure did not appear" if signature else None)
-    if failure.starting or (failure.frames and failure.frames[0].function == "hand_over"):
+    if failure.starting:
         return Judgement("environment-error", f"the ranks did not start: {failure.headline}")
     if _FULL_DISK.search(failure.traceback):
         return Judgement("environment-error", f"the disk is full: {failure.headline}")

@@ -1,12 +1,11 @@
 """Running a subject: its environment, its ranks phase by phase, and the judge's verdict."""
 
-import os
 import re
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from shardcase._support import ownership
 from shardcase.corpus.schema import TriggerSignature
 from shardcase.environments import downloads, store
 from shardcase.environments.installer import Progress, silent
@@ -22,8 +21,10 @@ from shardcase.launch.outcome import Failure, Outcome
 from shardcase.launch.pool import Pool, Shape
 from shardcase.launch.session import Session
 from shardcase.results.schema import Difference, EnvironmentRecord, Verdict
+from shardcase.running import plans
 from shardcase.running.judge import Subject, judge
 from shardcase.worker import trackers
+from shardcase.worker.channel import Message
 from shardcase.worker.startup import Hook
 
 _NO_NVCC = (
@@ -155,26 +156,32 @@ class Runtime:
         signature = self._signature_here(subject, shapes)
         shims = {n: shim.unless for n, shim in subject.shims.items() if self.device in shim.devices}
         outcomes: list[Outcome] = []
-        # The phases of a scenario share a scratch folder, and a script has the user's own.
-        inside = self.pool.session.folder
-        with tempfile.TemporaryDirectory(dir=inside, ignore_cleanup_errors=True) as scratch:
-            workdir = str(subject.apart or os.getcwd()) if self._script else scratch
+        # The phases of a scenario share a scratch folder.
+        with ownership.scratch(self.pool.session.folder, prefix="") as scratch:
             for phase, shape, then in zip(subject.phases, shapes, [*shapes[1:], None], strict=True):
-                job = {
-                    "kind": "script" if self._script else "scenario",
-                    "code": str(subject.code),
-                    "function": phase.function,
-                    "params": phase.params,
-                    "shims": shims,
-                    "cwd": workdir,
-                    "workdir": workdir,
-                    "variables": {"TMPDIR": scratch} if subject.apart else {},
-                    "note_reads": bool(subject.apart),
-                }
-                ahead = then if self.gpus else None
-                outcome = self.pool.run(
-                    job, shape, timeout=subject.timeout, seed=seed, then=ahead, echo=echo
-                )
+                if self._script:
+                    plan = plans.plan_for(subject, phase, scratch, self._variables)
+                    variables = {"TMPDIR": str(scratch)} if subject.apart else {}
+                    job: Message = {"kind": "script", "variables": variables}
+                    outcome = self.pool.run(
+                        job, shape, timeout=subject.timeout, seed=seed, echo=echo, plan=plan
+                    )
+                    outcome = plans.as_the_user_sees_it(subject, outcome)
+                else:
+                    job = {
+                        "kind": "scenario",
+                        "code": str(subject.code),
+                        "function": phase.function,
+                        "params": phase.params,
+                        "shims": shims,
+                        "cwd": str(scratch),
+                        "workdir": str(scratch),
+                        "variables": {},
+                    }
+                    ahead = then if self.gpus else None
+                    outcome = self.pool.run(
+                        job, shape, timeout=subject.timeout, seed=seed, then=ahead, echo=echo
+                    )
                 outcomes.append(outcome)
                 for need in outcome.noted("unmet"):
                     raise UnmetNeed(f"{need}, and {outcome.placement.why_not_nccl}")

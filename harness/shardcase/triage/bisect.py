@@ -20,12 +20,14 @@ from shardcase.environments.overrides import (
 from shardcase.environments.releases import Release, releases
 from shardcase.environments.spec import Spec, local_path, name_of
 from shardcase.errors import BadInput, CouldNotRun
+from shardcase.launch.views import Views
 from shardcase.results.schema import Record
 from shardcase.running.check import tasks_on
 from shardcase.running.judge import conclude
 from shardcase.running.runner import Runner
-from shardcase.triage.journal import Journal, Probe, clean_copy, files_under, small_entries
+from shardcase.triage.journal import Journal, Probe, files_under, small_entries
 from shardcase.triage.scripts import Script, Tried
+from shardcase.worker.plan import Protection
 
 
 class Flip(Record):
@@ -36,6 +38,8 @@ class Flip(Record):
     """The releases between the two, none of which could be judged."""
     probes: list[Probe]
     """In the order of the search."""
+    protection: Protection | None = None
+    """What kept a script's writes away from the user's files."""
 
 
 def search(versions: Sequence[str], ask: Callable[[str], Probe]) -> Flip:
@@ -130,16 +134,12 @@ class Test:
     options: str = ""
 
 
-def of_script(script: Script) -> Test:
+def of_script(script: Script, views: Views | None) -> Test:
     here, path = Path.cwd(), script.path.resolve()
 
     def attempt(runner: Runner, changed: Spec, seed: int) -> Tried:
-        """What one release leaves behind, such as a checkpoint, must not meet the next."""
-        with clean_copy(here) as copy:
-            moved = copy / path.relative_to(here) if path.is_relative_to(here) else path
-            tried = replace(script, path=moved, apart=copy).run(runner, changed, seed)
-        read = (here / f.relative_to(copy) if f.is_relative_to(copy) else f for f in tried.read)
-        return replace(tried, read=list(filter(Path.is_file, read)))
+        tried = replace(script, note_reads=True).run(runner, changed, views, seed)
+        return replace(tried, read=list(filter(Path.is_file, tried.read)))
 
     # An empty file is likely to be where this command's own output goes.
     near = [f for entry in small_entries(here) for f in files_under(entry) if f.stat().st_size]

@@ -1,11 +1,9 @@
-"""What keeps the probes of a search apart, and what keeps them across an interruption."""
+"""What keeps the probes of a search across an interruption."""
 
 import contextlib
 import hashlib
 import os
 import re
-import shutil
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from importlib.metadata import version
 from itertools import accumulate
@@ -13,14 +11,14 @@ from pathlib import Path
 
 from pydantic import Field
 
-from shardcase._support import paths
+from shardcase._support import ownership, paths
 from shardcase._support.files import digest
 from shardcase.errors import BadInput
 from shardcase.results.folder import RunFolder, read
 from shardcase.results.schema import Document, Record
 from shardcase.triage.scripts import Outcome
 
-_COPIED_BYTES = 32 << 20
+_READ_BYTES = 32 << 20
 _FILE_BYTES = 16 << 10
 """What a file counts for besides its contents, since many small ones are slow too."""
 _SHELLS_OWN = re.compile(r"_|OLDPWD|SHLVL|LINES|COLUMNS|WINDOWID|(TERM|SSH|TMUX|XDG_SESSION).*")
@@ -66,13 +64,13 @@ class Journal:
         self._saved.save()
 
     def discard(self) -> None:
-        shutil.rmtree(self._folder, ignore_errors=True)
+        ownership.remove(self._folder)
 
 
 def _stamp(file: Path) -> str:
     try:
         facts = file.stat()
-        if facts.st_size > _COPIED_BYTES or not file.is_file():
+        if facts.st_size > _READ_BYTES or not file.is_file():
             return f"{facts.st_size} {facts.st_mtime_ns}"
         return hashlib.sha256(file.read_bytes()).hexdigest()
     except OSError:
@@ -86,8 +84,8 @@ def files_under(path: Path) -> Iterator[Path]:
 
 
 def small_entries(folder: Path) -> list[Path]:
-    """Those of a folder's files and folders that are quick to copy."""
-    small, room = [], _COPIED_BYTES
+    """Those of a folder's files and folders that are quick to read."""
+    small, room = [], _READ_BYTES
     for entry in sorted(folder.iterdir(), key=lambda each: (each.is_dir(), each)):
         if entry.is_symlink() or entry.name == ".git" or paths.cache().is_relative_to(entry):
             continue
@@ -99,23 +97,3 @@ def small_entries(folder: Path) -> list[Path]:
             room -= size
             small.append(entry)
     return small
-
-
-@contextlib.contextmanager
-def clean_copy(folder: Path) -> Iterator[Path]:
-    """A copy that goes afterwards, with links in place of what is large."""
-    with tempfile.TemporaryDirectory(prefix="shardcase-", ignore_cleanup_errors=True) as scratch:
-        copy = Path(scratch).resolve() / (folder.name or "root")
-        copy.mkdir()
-        for entry in small_entries(folder):
-            with contextlib.suppress(OSError):  # a socket, or not ours to read
-                if entry.is_dir() and not copy.is_relative_to(entry):
-                    shutil.copytree(entry, copy / entry.name)
-                else:
-                    shutil.copy2(entry, copy)
-        for real, mirror in ((folder, copy), (folder.parent, copy.parent)):  # `../data` works too
-            with contextlib.suppress(PermissionError):
-                for entry in real.iterdir():
-                    if not os.path.lexists(mirror / entry.name):
-                        (mirror / entry.name).symlink_to(entry)
-        yield copy

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -16,9 +17,11 @@ from shardcase.errors import BadInput, CouldNotRun
 from shardcase.launch.group import Echo
 from shardcase.launch.options import DeviceChoice
 from shardcase.launch.outcome import Failure
+from shardcase.launch.views import Views
 from shardcase.running.judge import Subject, exit_status
 from shardcase.running.runner import Runner, Settings, Trial
 from shardcase.running.scripts import TIMEOUT, read_script, script_spec
+from shardcase.worker.plan import Protection
 
 _ERROR_LINE = re.compile(r"^(?:\[rank\d+\]: )?([\w.]*(?:Error|Exception)\b.*)", re.MULTILINE)
 Outcome = Literal["passed", "failed", "could-not-tell"]
@@ -37,6 +40,7 @@ class Tried:
     """Alike for two runs that fail in the same way."""
     read: Sequence[Path] = ()
     """Files from outside the environment that it depended on, where they were noted."""
+    protection: Protection | None = None
 
 
 @dataclass(frozen=True)
@@ -46,12 +50,27 @@ class Script:
     as_of: str | None = None
     ranks: int | None = None
     timeout: float = TIMEOUT
-    apart: Path | None = None
+    in_place: bool = False
+    """Whether it works on the user's real files."""
+    keep_in: Path | None = None
+    """A folder for what it writes in its private view."""
+    note_reads: bool = False
 
     def spec(self) -> Spec:
         return script_spec(self.path, self.given, self.as_of)
 
-    def run(self, runner: Runner, spec: Spec, seed: int = 0, echo: Echo = lambda _: None) -> Tried:
+    def views(self) -> AbstractContextManager[Views | None]:
+        return nullcontext() if self.in_place else Views()
+
+    def run(
+        self,
+        runner: Runner,
+        spec: Spec,
+        views: Views | None,
+        seed: int = 0,
+        echo: Echo = lambda _: None,
+    ) -> Tried:
+        """In a new view, so that what an earlier run left behind cannot decide this one."""
         subject = Subject(
             spec,
             self.path.absolute(),
@@ -60,14 +79,17 @@ class Script:
             kind="script" if self.ranks else "lone script",
             proofs=(),
             launcher="spawn",  # as under torchrun: forked ranks would share one hash seed
-            apart=self.apart,
+            note_reads=self.note_reads,
         )
-        trial = runner.run(subject, seed, None if self.ranks else echo)
+        with views.new() if views else nullcontext() as view:
+            trial = runner.run(replace(subject, view=view), seed, None if self.ranks else echo)
+            if view and self.keep_in:
+                view.keep(self.keep_in)
         echo(self._output(trial))
         provider = None if runner.settings.interpreter else libraries.provider(trial.reason or "")
         if provider and name_of(provider) not in map(name_of, spec.overrides):
             runner.progress(f"note: {trial.reason}. Trying again --with '{provider}'")
-            return self.run(runner, with_requirements(spec, [provider]), seed, echo)
+            return self.run(runner, with_requirements(spec, [provider]), views, seed, echo)
         packages = trial.environment.packages if trial.environment else {}
         named = sorted(packages.keys() & map(name_of, spec.requirements))
         read = [Path(file) for outcome in trial.outcomes for file in outcome.noted("read")]
@@ -132,7 +154,8 @@ def try_script(
             spec = spec.changed(spec.label, all_pinned(script.given, spec))
         else:
             spec = script.spec()
-        with Runner(settings, say) as runner:
-            return script.run(runner, spec, echo=echo)
+        with Runner(settings, say) as runner, script.views() as views:
+            tried = script.run(runner, spec, views, echo=echo)
+            return replace(tried, protection=views.host.protection if views else "none")
     except (CouldNotRun, Unresolvable) as error:
         return Tried("could-not-tell", str(error))

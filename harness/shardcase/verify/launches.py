@@ -2,16 +2,21 @@
 
 import contextlib
 import json
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from shardcase._support import ownership
+from shardcase._support.redaction import redacted
 from shardcase.corpus.schema import Phase
 from shardcase.environments.spec import Spec
 from shardcase.launch.options import Device
 from shardcase.launch.outcome import Failure
+from shardcase.launch.scratch import Scratch
+from shardcase.launch.views import DESCRIPTIONS, FileView, Views
 from shardcase.results.verification import Verification
 from shardcase.running.judge import Subject, exit_status
 from shardcase.running.runner import Trial
@@ -28,6 +33,8 @@ __all__ = ["Launches", "Role", "ScriptFailed", "Side", "Workspace", "preloading"
 # Every optimizer imports the first, which takes longer than a small model's whole training.
 _PRELOAD = ("torch._dynamo", "shardcase.tracing.follower")
 _SHOWN_LINES = 12
+KEPT = "written"
+"""The folder under `--out` for `--keep-files`."""
 
 
 class ScriptFailed(Exception):
@@ -67,6 +74,9 @@ class Workspace:
 
     shared: Path
     """What `{dir}` stands for."""
+    view: FileView | None
+    """None with `--in-place`."""
+    launched: list[str] = field(default_factory=list)
 
 
 class Launches:
@@ -75,18 +85,26 @@ class Launches:
     def __init__(self, request: Request, sides: Mapping[Role, Side], out: Path | None) -> None:
         self._request, self._sides, self._out = request, sides, out
         self._script = request.script.absolute()
-        self._scratch = Path(tempfile.mkdtemp(prefix="shardcase-"))
         self.device: Device | None = None
+        self._kept = 0
+        with contextlib.ExitStack() as stack:
+            self._scratch = stack.enter_context(Scratch())
+            self._views = None if request.in_place else stack.enter_context(Views([self._scratch]))
+            self._closing = stack.pop_all()
 
     def __enter__(self) -> "Launches":
         return self
 
     def __exit__(self, *_: object) -> None:
-        shutil.rmtree(self._scratch, ignore_errors=True)
+        self._closing.close()
 
     def describe(self, verification: Verification) -> None:
         """Record how the launches so far were made."""
-        verification.protection = "none"
+        protection = self._views.host.protection if self._views else "none"
+        verification.protection = protection
+        verification.notes = [f"Files: {DESCRIPTIONS[protection]}."]
+        if self._kept:
+            verification.notes.append(f"What each launch wrote is kept in {self._out}/{KEPT}.")
 
     def folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self._scratch))
@@ -94,11 +112,29 @@ class Launches:
     @contextlib.contextmanager
     def workspace(self) -> Iterator[Workspace]:
         """Files as the user has them, for all legs of one pass. What they write goes afterwards."""
-        shared = self.folder()
-        try:
-            yield Workspace(shared)
-        finally:
-            shutil.rmtree(shared, ignore_errors=True)
+        with contextlib.ExitStack() as stack:
+            shared = self.folder()
+            stack.callback(ownership.remove, shared)
+            view = stack.enter_context(self._views.new()) if self._views else None
+            workspace = Workspace(shared, view)
+            try:
+                yield workspace
+            except Exception:  # what a failed launch wrote may be what explains it
+                self._keep(workspace)
+                raise
+            self._keep(workspace)
+
+    def _keep(self, workspace: Workspace) -> None:
+        if not (self._request.keep_files and self._out and workspace.launched):
+            return
+        self._kept += 1
+        label = re.sub(r"\W+", "-", redacted(workspace.launched[-1])).strip("-")[:60]
+        folder = self._out / KEPT / f"{self._kept}-{label}"
+        folder.mkdir(parents=True)
+        if workspace.view:
+            workspace.view.keep(folder)
+        if any(workspace.shared.iterdir()):
+            shutil.copytree(workspace.shared, folder / "dir", symlinks=True)
 
     def trace(
         self,
@@ -118,7 +154,9 @@ class Launches:
         ]
         params: Record = {"arguments": arguments, "trace": {**options, "folder": str(folder)}}
         self._sides[role].runner.progress(f"Running {doing}")
-        trial = self._run(role, self._script, Phase(world_size=leg.ranks, params=params), seed)
+        workspace.launched.append(doing)
+        phase = Phase(world_size=leg.ranks, params=params)
+        trial = self._run(role, self._script, phase, seed, workspace.view)
         self.device = trial.device or self.device
         if failure := trial.failure:
             self._raise_if_ours(failure)
@@ -139,12 +177,21 @@ class Launches:
         compared: Record = json.loads(answer.read_bytes())
         return compared
 
-    def _run(self, role: Role, code: Path, phase: Phase, seed: int = 0) -> Trial:
+    def _run(
+        self, role: Role, code: Path, phase: Phase, seed: int = 0, view: FileView | None = None
+    ) -> Trial:
         side = self._sides[role]
         spec = preloading(side.spec)
         launcher = self._request.launcher if code == self._script else None
         subject = Subject(
-            spec, code, [phase], self._request.timeout, "script", proofs=(), launcher=launcher
+            spec,
+            code,
+            [phase],
+            self._request.timeout,
+            "script",
+            proofs=(),
+            launcher=launcher,
+            view=view,
         )
         return side.runner.run(subject, seed)
 

@@ -22,6 +22,8 @@ class Request:
     launcher: Launcher = "fork"
     in_place: bool = False
     """Whether the script works on the user's real files, and not on a private view of them."""
+    keep_files: bool = False
+    """Whether what each launch wrote is copied into the run folder."""
 
     @property
     def name(self) -> str:
@@ -41,6 +43,7 @@ class Request:
         timeout: float = TIMEOUT,
         launcher: Launcher | None = None,
         in_place: bool = False,
+        keep_files: bool = False,
     ) -> "Request":
         """From a user's words. What is malformed fails here, before anything is built."""
         source = read_script(script)
@@ -54,7 +57,7 @@ class Request:
         if not ours:
             raise BadInput("There is no run to verify. Give --ranks 2,4 or --run '4: ARGUMENTS'.")
         launcher = launcher or ("spawn" if depends_on_hashes(source) else "fork")
-        return cls(script, theirs, ours, steps, timeout, launcher, in_place)
+        return cls(script, theirs, ours, steps, timeout, launcher, in_place, keep_files)
 
 
 def depends_on_hashes(source: str) -> bool:

@@ -1,19 +1,15 @@
-"""Running one job on a rank: a scenario's function, a user's pickled one, or a plain script."""
+"""Running one job on a rank: a scenario's function, or a user's pickled one."""
 
 import dataclasses
 import importlib
 import os
 import random
 import sys
-import tempfile
-import threading
 import traceback
 from collections.abc import Callable
 from pathlib import Path
-from types import ModuleType
-from typing import NoReturn
+from types import FrameType, ModuleType
 
-from shardcase import tracing
 from shardcase.worker import origins, pickling, process_group
 from shardcase.worker.channel import Message, notify
 from shardcase.worker.text import clipped, encodable
@@ -22,13 +18,9 @@ from shardcase_fixtures import Context, reference
 # A full-size model's list of mismatched shapes is about 100,000 characters.
 _MESSAGE_LIMIT = 250_000
 _FRAME_LIMIT = 200
-_exit_at_once = os._exit
-leave: Callable[[int], NoReturn] = sys.exit
-"""How the script asked to end: with the interpreter's teardown, or without."""
 
 
-def run(job: Message, context: Context | None) -> Message:
-    """A lone script has no process group, and so no context."""
+def run(job: Message, context: Context) -> Message:
     try:
         return _run(job, context)
     finally:
@@ -36,27 +28,22 @@ def run(job: Message, context: Context | None) -> Message:
             notify(event="note", versions=versions)
 
 
-def _run(job: Message, context: Context | None) -> Message:
+def _run(job: Message, context: Context) -> Message:
     os.chdir(job["cwd"])
     for name, value in job["variables"].items():
         if value is None:
             os.environ.pop(name, None)
         else:
             os.environ[name] = value
-    if job.get("note_reads"):
-        tempfile.tempdir = None
-        origins.note_reads()
-    if context is None:
-        return _execute(job)
     context = dataclasses.replace(context, seed=job["seed"], workdir=Path(job["workdir"]))
     # Seeded before loading as well as after: importing a module may draw random numbers.
     _seed(context)
     if job["kind"] == "collectives":
         process_group.try_collectives(context)
         return {}
-    return {"call": _call, "scenario": _run_scenario, "script": _run_script}[job["kind"]](
-        job, context
-    )
+    if job["kind"] == "call":
+        return _call(job, context)
+    return _run_scenario(job, context)
 
 
 def _seed(context: Context) -> None:
@@ -79,7 +66,7 @@ def _call(job: Message, context: Context) -> Message:
 
 
 def _run_scenario(job: Message, context: Context) -> Message:
-    scenario = _import_file(job["code"])
+    scenario = import_file(job["code"])
     _apply_shims(job["shims"], scenario)
     function = getattr(scenario, job["function"])
     reference.CHECKS.clear()
@@ -114,39 +101,7 @@ def _shim_function(name: str, scenario: ModuleType) -> Callable[[], object]:
     return function
 
 
-def _run_script(job: Message, context: Context) -> Message:
-    from unittest.mock import patch
-
-    from shardcase_fixtures import script
-
-    script.hand_over(context)
-    pid = os.getpid()
-
-    def put_off(status: int) -> NoReturn:
-        """Rank 0 holds the store, so it must not leave before the others have finished."""
-        global leave
-        if os.getpid() != pid or threading.current_thread() is not threading.main_thread():
-            _exit_at_once(status)
-        leave = _exit_at_once
-        raise SystemExit(status)
-
-    with patch("os._exit", put_off):
-        return _execute(job)
-
-
-def _execute(job: Message) -> Message:
-    params = job.get("params", {})
-    sys.argv = [job["code"], *params.get("arguments", ())]
-    try:
-        with tracing.watching(params.get("trace")):
-            _import_file(job["code"], "__main__")
-    except SystemExit as exiting:
-        if exiting.code not in (None, 0):
-            raise
-    return {}
-
-
-def _import_file(path: str, name: str = "scenario") -> ModuleType:
+def import_file(path: str, name: str = "scenario") -> ModuleType:
     sys.modules[name] = module = ModuleType(name)
     module.__file__ = path
     sys.path.insert(0, os.path.dirname(os.path.realpath(path)))
@@ -155,10 +110,15 @@ def _import_file(path: str, name: str = "scenario") -> ModuleType:
     return module
 
 
+def _is_ours(frame: FrameType) -> bool:
+    ours = frame.f_globals.get("__package__") == __package__
+    return ours or frame.f_globals.get("__name__") == "runpy"
+
+
 def describe(error: BaseException, job: Message | None = None) -> Message:
     """An exception as a report, without the worker's own frames at the top."""
     start = error.__traceback__
-    while start and start.tb_frame.f_globals.get("__package__") == __package__:
+    while start and _is_ours(start.tb_frame):
         start = start.tb_next
     frames = [
         (encodable(frame.f_code.co_filename), line, frame.f_code.co_name)

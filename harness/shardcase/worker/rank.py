@@ -1,5 +1,7 @@
 """One rank: join the process group, then run jobs until the server ends this process.
 
+A rank with a launch plan joins nothing, and its one job is to run a user's program.
+
 A rank exits only when told to, after a script. One that raised stays alive, so that its peers see
 no broken connection and the first cause stands alone.
 """
@@ -15,11 +17,14 @@ import signal
 import sys
 import threading
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
-from shardcase.worker import extensions, jobs, process_group, system
+from shardcase.worker import extensions, jobs, process_group, scripts, system
 from shardcase.worker.channel import TO_CONTROLLER, Channel, Message
+from shardcase.worker.plan import LaunchPlan
 
 STACK_SIGNAL = signal.SIGUSR2
 
@@ -38,13 +43,16 @@ def run(config: Message) -> NoReturn:
     channel = TO_CONTROLLER[pid] = Channel.connect(config["address"])
     channel.send(event="hello", group=config["group"], rank=config["rank"], pid=pid)
     inbox: queue.SimpleQueue[Message] = queue.SimpleQueue()
-    threading.Thread(target=_listen, args=(channel, inbox), name="shardcase", daemon=True).start()
+    plan = LaunchPlan.from_json(config["plan"]) if config["plan"] else None
     try:
-        if config["backend"]:
-            extensions.watch()
-        for name in config["preload"]:
-            importlib.import_module(name)
-        context = process_group.join(config) if config["backend"] else None
+        try:
+            if plan:  # the kernel lets only a process with one thread enter a view
+                scripts.enter(plan)
+        finally:
+            threading.Thread(
+                target=_listen, args=(channel, inbox), name="shardcase", daemon=True
+            ).start()
+        work = partial(scripts.run, plan, config) if plan else _join(config)
     except BaseException as error:
         _flush()
         channel.send(event="raised", at=time.monotonic(), starting=True, **jobs.describe(error))
@@ -54,9 +62,9 @@ def run(config: Message) -> NoReturn:
     while True:
         job = inbox.get()
         if job["kind"] == "exit":
-            jobs.leave(0)
+            scripts.leave(0)
         try:
-            report = {"event": "returned", **jobs.run(job, context)}
+            report = {"event": "returned", **work(job)}
         except BaseException as error:
             report = {"event": "raised", "at": time.monotonic(), **jobs.describe(error, job)}
         _flush()
@@ -66,8 +74,16 @@ def run(config: Message) -> NoReturn:
         if len(sys.modules) > known:
             imported = list(itertools.islice(sys.modules.copy(), known, None))
             known = len(sys.modules)
-        left = context is not None and not process_group.is_joined()
+        left = plan is None and not process_group.is_joined()
         channel.send(imported=imported, left_group=left, **report)
+
+
+def _join(config: Message) -> Callable[[Message], Message]:
+    """Returns what runs a job in the group."""
+    extensions.watch()
+    for name in config["preload"]:
+        importlib.import_module(name)
+    return partial(jobs.run, context=process_group.join(config))
 
 
 def _listen(channel: Channel, inbox: "queue.SimpleQueue[Message]") -> None:

@@ -1,11 +1,16 @@
-"""Process controls that only Linux has. Elsewhere each does nothing."""
+"""Controls of this process. Those that only Linux has do nothing elsewhere."""
 
+import atexit
 import contextlib
 import ctypes
+import gc
+import io
 import os
 import signal
 import sys
+import threading
 from pathlib import Path
+from typing import NoReturn
 
 _LINUX = sys.platform == "linux"
 _libc = ctypes.CDLL(None)
@@ -67,3 +72,14 @@ def use_huge_pages() -> None:
             start, end = (int(address, 16) for address in span.split("-"))
             for page in range(start + -start % _HUGE_PAGE, end - _HUGE_PAGE + 1, _HUGE_PAGE):
                 _libc.madvise(ctypes.c_void_p(page), ctypes.c_size_t(_HUGE_PAGE), _MADV_COLLAPSE)
+
+
+def end_interpreter() -> NoReturn:
+    """As an interpreter would: a checkpoint may still be in a thread, a handler or an open file."""
+    threading._shutdown()  # type: ignore[attr-defined]
+    atexit._run_exitfuncs()
+    for item in gc.get_objects():
+        if issubclass(type(item), io.TextIOWrapper | io.BufferedWriter):
+            with contextlib.suppress(ValueError, OSError):
+                item.flush()
+    os._exit(0)

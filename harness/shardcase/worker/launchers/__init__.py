@@ -11,9 +11,9 @@ import sys
 from collections.abc import Iterator, Sequence
 
 from shardcase.worker.channel import Message
+from shardcase.worker.rendezvous import LOOPBACK
 
 Started = Iterator[tuple[int, int | None]]
-LOOPBACK = "127.0.0.1"
 
 
 def free_port() -> int:

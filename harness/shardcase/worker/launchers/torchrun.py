@@ -8,8 +8,9 @@ from pathlib import Path
 
 from shardcase.worker import system
 from shardcase.worker.channel import Channel, Message
-from shardcase.worker.launchers import LOOPBACK, Started, free_port, save, start_python
+from shardcase.worker.launchers import Started, free_port, save, start_python
 from shardcase.worker.places import BOOT
+from shardcase.worker.rendezvous import LOOPBACK
 
 
 def start(ranks: Sequence[Message]) -> Started:
