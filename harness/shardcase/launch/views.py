@@ -52,6 +52,7 @@ _CANDIDATES: tuple[tuple[Protection, bool], ...] = (
     ("python", False),
 )
 _ENTRIES_LOOKED_AT = 200
+_LONGEST_TEMPORARY_FOLDER = 60
 _OVERLAYS_REFUSAL = re.compile(
     "|".join(re.escape(os.strerror(code)) for code in (errno.EROFS, errno.EOVERFLOW, errno.EXDEV))
     + rf"|\[Errno {errno.EBUSY}\]"
@@ -176,11 +177,21 @@ class FileView:
             folder, memory = stack.enter_context(Scratch(host.scratch)), ""
             if not self._is_mirror and os.access(overlay.SHARED_MEMORY, os.W_OK):
                 memory = str(stack.enter_context(Scratch(overlay.SHARED_MEMORY)))
+            short = folder
+            if self._is_mirror and len(str(folder)) > _LONGEST_TEMPORARY_FOLDER:
+                short = stack.enter_context(Scratch("/tmp"))
             for store in stores.values():
                 store.mkdir(exist_ok=True)
             kept = {cache: str(store) for cache, store in stores.items()}
             self._view = View(
-                host.protection, str(folder), memory, shared, kept, [], host.supervised
+                host.protection,
+                str(folder),
+                memory,
+                shared,
+                kept,
+                [],
+                host.supervised,
+                str(short / "tmp"),
             )
             stack.callback(self._forget)
             self._supervisor = Supervisor(self._view) if host.supervised else None

@@ -26,6 +26,8 @@ class View:
     """Paths that the script is likely to write to or below."""
     supervised: bool = False
     """Whether the controller is asked before each write, through seccomp."""
+    temporary: str = ""
+    """A short name for a mirror's temporary folder, since a socket's path holds only 107 bytes."""
 
 
 @dataclass(frozen=True)

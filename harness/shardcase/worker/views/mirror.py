@@ -41,11 +41,12 @@ def inside(view: View, path: str) -> str:
 
 def variables(view: View) -> dict[str, str]:
     """New values, in the mirror, for the variables that lead to the user's folders."""
-    named = {"HOME": os.path.expanduser("~"), "TMPDIR": tempfile.gettempdir()}
+    named = {"HOME": os.path.expanduser("~")}
     for name, value in os.environ.items():
         if value.startswith("/") and os.path.realpath(value) in view.near:
             named[name] = value
-    return {name: inside(view, os.path.abspath(path)) for name, path in named.items()}
+    moved = {name: inside(view, os.path.abspath(path)) for name, path in named.items()}
+    return moved | {"TMPDIR": view.temporary}
 
 
 def stands_for(path: str) -> str | None:
@@ -122,6 +123,7 @@ def build(view: View, folders: list[str]) -> None:
     """Make a new mirror, in which these folders of the project are as real as is cheap."""
     os.mkdir(root(view))
     _fill(view, root(view), "/")
+    os.symlink(root(view) + tempfile.gettempdir(), view.temporary)
     for path, store in view.caches.items():
         with contextlib.suppress(OSError):  # it is then as private as any other folder
             _add_cache(view, path, os.path.join(store, "upper"))
