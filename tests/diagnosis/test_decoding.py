@@ -15,7 +15,7 @@ from shardcase.diagnosis import decoding
 from shardcase.diagnosis.engine import load_rules
 from shardcase.errors import BadInput
 
-from .logs import decoder, findings, lengths, line, report, traceback, verdicts
+from .logs import decoder, diagnosis, findings, lengths, line, report, traceback, verdicts
 from .test_rules import STATED, STEP
 
 LOGS = {
@@ -184,3 +184,8 @@ def test_any_input_gives_ranked_findings_or_a_refusal(log):
         assert weights == sorted(weights, reverse=True)
         assert {finding.kind for finding in found} <= set(load_rules())
         assert not any("\x1b" in finding.claim.explanation for finding in found)
+
+
+def test_a_messages_own_symbols_are_kept():
+    message = "/data/\u2116 5/8 \u33a1/53 \u00b5m is empty"
+    assert diagnosis(f"ValueError: {message}").failure.message == message

@@ -38,6 +38,11 @@ _TYPOGRAPHY = (
     | dict.fromkeys((0x2018, 0x2019), "'")
     | dict.fromkeys((0x201C, 0x201D), '"')
     | dict.fromkeys((0x2010, 0x2011, 0x2013, 0x2014, 0x2212), "-")
+    # The ellipsis, ligatures and full-width forms. Other letters and symbols stay as they are.
+    | {
+        code: unicodedata.normalize("NFKC", chr(code))
+        for code in (0x2026, *range(0xFB00, 0xFB05), *range(0xFF01, 0xFF5F))
+    }
 )
 
 # What launchers, loggers and Markdown put before a line. None may match the rest of a wrapped
@@ -156,6 +161,4 @@ def _plain(line: str) -> str:
     """A line with the typography of editors and terminals turned back into ASCII."""
     if line.isascii():
         return line
-    # Character by character: normalising a whole line is quadratic in a run of accents.
-    folded = {ord(c): unicodedata.normalize("NFKC", c)[:3] for c in set(line) if not c.isascii()}
-    return line.translate(folded | {c: _TYPOGRAPHY[c] for c in folded if c in _TYPOGRAPHY})
+    return line.translate(_TYPOGRAPHY)

@@ -324,3 +324,8 @@ def test_the_command_says_whole_only_of_what_it_proved(shardcase, tmp_path):
     )
     facts = shardcase("inspect", "open", "--json").json
     assert (facts["whole"], facts["problems"], len(facts["unchecked"])) == (None, [], 1)
+
+
+def test_a_mistake_in_an_edited_configuration_is_located(tmp_path):
+    (files.sharded(tmp_path) / "config.json").write_text('{\n  // edited\n  "vocab_size": 7}')
+    assert problems(tmp_path).startswith("config.json holds malformed JSON (line 2: ")

@@ -81,6 +81,8 @@ def parse_json(raw: bytes, path: Path) -> dict[str, Any]:
         document = json.loads(raw)
     except RecursionError:
         raise too_deep(path) from None
+    except json.JSONDecodeError as error:
+        raise Damaged(f"holds malformed JSON (line {error.lineno}: {error.msg})") from None
     except ValueError:
         raise Damaged("holds malformed JSON") from None
     if not isinstance(document, dict):
