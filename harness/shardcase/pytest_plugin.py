@@ -4,12 +4,13 @@ Every pytest run in the environment loads this module, so it imports the rest on
 """
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, get_args
 
 import pytest
 
+from shardcase.errors import UnmetNeed
 from shardcase.launch.options import DeviceChoice, Launcher
 
 if TYPE_CHECKING:
@@ -34,6 +35,21 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         type=Path,
         help="search properties at random and for longer, and keep their findings here",
     )
+
+
+def pytest_report_header(config: pytest.Config) -> str | None:
+    if config.option.shardcase_device == "emulated":
+        return "shardcase: the GPUs are emulated"
+    return None
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call() -> Generator[None, object, object]:
+    """A test that needs a kernel which the emulated GPU lacks has not failed."""
+    try:
+        return (yield)
+    except UnmetNeed as need:
+        pytest.skip(str(need))
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:

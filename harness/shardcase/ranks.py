@@ -10,6 +10,7 @@ import threading
 import warnings
 import weakref
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar, get_args
@@ -17,7 +18,9 @@ from typing import Any, TypeVar, get_args
 import cloudpickle
 
 from shardcase._support.masking import masked
-from shardcase.errors import CouldNotRun
+from shardcase.emulation import limits
+from shardcase.errors import CouldNotRun, UnmetNeed
+from shardcase.launch.devices import EMULATED_VARIABLES
 from shardcase.launch.gpus import driver
 from shardcase.launch.options import DeviceChoice, Launcher
 from shardcase.launch.outcome import Failure, Outcome
@@ -64,7 +67,8 @@ class Ranks:
     """Runs functions on real processes in a real process group.
 
     launcher: "fork" from a server that has imported torch, "spawn", or "torchrun".
-    device: "auto" is CUDA where there is a GPU, and the CPU otherwise.
+    device: "auto" is CUDA where there is a GPU, and the CPU otherwise. "emulated" gives each rank
+        a `cuda` device on any machine. A kernel that cannot run there raises `UnmetNeed`.
     reuse: keep the ranks between launches, until one fails. Faster, but state carries over.
     seed: from which each rank's own seed is derived.
     preload: modules for the server to import once, instead of every rank each time.
@@ -148,6 +152,9 @@ class Ranks:
             for line in masked(clipped(log, _SHOWN)).splitlines():
                 print(f"[rank {rank}] {line}")
         if outcome.failure:
+            error = outcome.failure.traceback or outcome.failure.message
+            if self._device == "emulated" and (need := limits.unmet_need(error)):
+                raise UnmetNeed(f"The function cannot be run here: {need}.")
             raise _exception(outcome.failure, outcome)
         return [_value(rank, outcome) for rank in range(world_size)]
 
@@ -176,8 +183,16 @@ class Ranks:
             raise CouldNotRun(f"Ranks run in this interpreter, and {sys.executable} has no torch.")
         self._variables, self._changed = dict(os.environ), set()
         variables = {**os.environ, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
-        gpus, build = [], ""
-        if self._device == "cuda" or (self._device == "auto" and driver_version()):
+        gpus, build, hooks = [], "", []
+        emulated = self._device == "emulated"
+        if emulated:
+            from shardcase.environments import emulator
+            from shardcase.environments.interpreter import probe
+
+            interpreter = probe(Path(sys.executable), variables)
+            hooks = [emulator.prepare(interpreter, partial(print, file=sys.stderr))]
+            variables |= EMULATED_VARIABLES
+        elif self._device == "cuda" or (self._device == "auto" and driver_version()):
             from shardcase.environments.interpreter import probe
 
             driver.cache_clear()  # the caller may have filled or freed a GPU since
@@ -185,10 +200,15 @@ class Ranks:
             gpus, build = interpreter.gpus_for(self._device), interpreter.fingerprint
         preload = ["cloudpickle", *self._preload]
         session = Session(
-            sys.executable, variables, launcher=self._launcher, preload=preload, on_cuda=bool(gpus)
+            sys.executable,
+            variables,
+            launcher=self._launcher,
+            preload=preload,
+            on_cuda=emulated or bool(gpus),
+            before_torch=hooks,
         )
         (session.folder / "work").mkdir()
-        self._pool = Pool(session, gpus, build, reuse=self._reuse)
+        self._pool = Pool(session, gpus, build, reuse=self._reuse, emulated=emulated)
         self._closer = weakref.finalize(self, session.close)
         return self._pool
 

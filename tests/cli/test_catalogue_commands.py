@@ -11,7 +11,7 @@ def test_list_gives_id_library_and_kind(shardcase, write_case):
 
 def test_show_says_where_a_signature_has_never_been_run(shardcase):
     out = shardcase("show", "swift-zero2-resume").stdout
-    assert "analogue on cpu: RuntimeError" in out
+    assert "analogue on cpu, emulated" in out
     assert "exact on cuda: RuntimeError" in out
     out = shardcase("show", "transformers-best-model-deadlock").stdout
     assert "exact on cuda (never run) with nccl" in out

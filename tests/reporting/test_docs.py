@@ -102,10 +102,10 @@ def test_silent_faults_come_first() -> None:
 
 
 def test_what_has_run_where_comes_from_the_committed_results() -> None:
-    assert cells(case("swift-zero2-resume"))[6:] == ["analogue, run", "exact, run"]
+    assert cells(case("swift-zero2-resume"))[6:8] == ["analogue, run", "exact, run"]
     assert cells(case("deepspeed-universal-multi-node", run_on=["cuda"]))[7] == "exact, 2 of 3 run"
     renamed = replace(case(run_on=["cpu", "cuda"]), folder=case().folder.with_name("new"))
-    assert cells(renamed)[6:] == ["exact, never run"] * 2
+    assert cells(renamed)[6:] == ["exact, never run"] * 3
 
 
 def test_a_broken_case_is_not_left_out_quietly(

@@ -35,7 +35,10 @@ Libraries = Annotated[Strings, option("--library", "NAME", "Only this library's 
 Symptoms = Annotated[Strings, option("--symptom", "NAME", "Only error, crash, hang or silent.")]
 Tags = Annotated[Strings, option("--tag", "NAME", "Only cases with this tag.")]
 Shard = Annotated[str | None, option("--shard", "I/N", "Only part I of N of the cases.")]
-Device = Annotated[DeviceChoice, option("--device", None, "auto is CUDA where there is a GPU.")]
+Device = Annotated[
+    DeviceChoice,
+    option("--device", None, "auto is CUDA where there is a GPU. emulated needs none."),
+]
 LauncherOption = Annotated[Launcher, option("--launcher", None, "How ranks are started.")]
 Python = Annotated[str | None, option("--python", "PATH", "Use this interpreter; build nothing.")]
 Download = Annotated[

@@ -29,6 +29,7 @@ from shardcase.corpus.schema import (
 from shardcase.environments import libraries, pythons
 from shardcase.environments.spec import Spec, exact_version, merged, name_of
 from shardcase.errors import BadInput, unknown
+from shardcase.launch.devices import covers
 from shardcase.launch.options import Device
 
 if TYPE_CHECKING:
@@ -76,7 +77,7 @@ class Case(Folder[CaseFile]):
         return [
             name
             for name, shim in self.file.shims.items()
-            if device in shim.devices and (shim.variants is None or variant in shim.variants)
+            if covers(shim.devices, device) and (shim.variants is None or variant in shim.variants)
         ]
 
 

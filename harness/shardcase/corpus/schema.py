@@ -1,7 +1,7 @@
 """The formats of case.toml and property.toml, version 1."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -18,7 +18,8 @@ from pydantic import (
 
 from shardcase.corpus.signature import OneOrMore, Pattern, Signature, Table, listed, upstream_end
 from shardcase.environments import libraries, pythons
-from shardcase.launch.options import BACKENDS, DEVICES, MAX_WORLD_SIZE, Backend, Device, Launcher
+from shardcase.launch.devices import covers
+from shardcase.launch.options import BACKENDS, MAX_WORLD_SIZE, Backend, Device, Launcher
 from shardcase.launch.outcome import Failure, Frame
 
 Kind = Literal["defect", "misuse"]
@@ -56,15 +57,12 @@ def _library(name: str) -> str:
 class TriggerSignature(Signature):
     """How a trigger fails on some hardware. It leaves nothing open."""
 
-    devices: list[Device] = Field(default=list(DEVICES), min_length=1)
+    devices: list[Device] = Field(default=["cpu", "cuda"], min_length=1)
     backends: list[Backend] = Field(default=list(BACKENDS), min_length=1)
     """A hang waits in another place on NCCL, whose collectives return at once, than on gloo."""
     fidelity: Fidelity
     type: str | None = None
     """The exception's class name. Needs `message` and `frame`."""
-
-    def fits(self, device: str | None, backend: str | None) -> bool:
-        return device in self.devices and backend in self.backends
 
     def _candidates(self, failure: Failure, own: Path) -> list[Frame]:
         return upstream_end(failure.frames, own)
@@ -79,6 +77,15 @@ class TriggerSignature(Signature):
         if (self.frame and not self.type) or (self.message and (self.signal or self.hang)):
             raise ValueError("frame goes with type only, and message with type or difference")
         return self
+
+
+def signature_for(
+    signatures: Sequence[TriggerSignature], device: Device, backend: str | None
+) -> TriggerSignature | None:
+    """One that names the emulated GPU comes before the real one's."""
+    fitting = [s for s in signatures if covers(s.devices, device) and backend in s.backends]
+    named = [signature for signature in fitting if device in signature.devices]
+    return next(iter(named or fitting), None)
 
 
 class Phase(Table):
@@ -111,7 +118,7 @@ class Variant(Table):
     timeout: float | None = Field(default=None, gt=0, allow_inf_nan=False)
     launcher: Launcher | None = None
     """A launcher this variant cannot do without, whatever the run asks for."""
-    devices: list[Device] = Field(default=list(DEVICES), min_length=1)
+    devices: list[Device] = Field(default=["cpu", "cuda"], min_length=1)
     signatures: list[TriggerSignature] = []
 
     @model_validator(mode="after")
@@ -126,7 +133,7 @@ class Variant(Table):
         return self
 
     def signature_on(self, device: Device, backend: str | None) -> TriggerSignature | None:
-        return next((s for s in self.signatures if s.fits(device, backend)), None)
+        return signature_for(self.signatures, device, backend)
 
 
 class Shim(Table):

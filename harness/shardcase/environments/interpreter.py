@@ -98,12 +98,12 @@ class Interpreter(BaseModel):
         return digest(str(self.path), sorted(self.packages.items()), driver().version, gpus)
 
     def gpus_for(self, choice: DeviceChoice) -> list[Gpu]:
-        """The GPUs that ranks may use. None means the CPU, which "cuda" never falls back to."""
+        """The GPUs that ranks may use. They are real ones, and "cuda" never does without."""
         if choice == "cuda":
             driver().require()
             if self.why_no_gpu:
                 raise CouldNotRun(f"CUDA was asked for, but {self.why_no_gpu}.")
-        return [] if choice == "cpu" or self.why_no_gpu else driver().gpus
+        return [] if choice in ("cpu", "emulated") or self.why_no_gpu else driver().gpus
 
 
 def probe(python: Path, variables: Mapping[str, str]) -> Interpreter:

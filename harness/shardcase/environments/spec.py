@@ -11,7 +11,7 @@ from packaging.utils import canonicalize_name
 
 from shardcase._support.files import digest
 from shardcase.environments import pythons
-from shardcase.launch.options import DEVICES, Device
+from shardcase.launch.options import Device
 
 PYTHON = "3.11"
 # No local version label: an index or find-links folder that offers a CPU build gets to supply it.
@@ -101,7 +101,7 @@ class Spec:
         text = self.lock.read_bytes() if self.lock and self.lock.is_file() else b""
         locked = re.sub(rb" It has \d+ pins\.", b"", text).hex()  # an older lock does not say
         preload = [module for module in self.preload if not module.startswith("torch.")]
-        variables = [sorted(self.variables_on(device).items()) for device in DEVICES]
+        variables = [sorted(self.variables_on(device).items()) for device in ("cpu", "cuda")]
         pins = locked or (self.base and self.base.identity)
         return digest(self.inputs, pins, preload, variables, self.python_range)
 

@@ -2,9 +2,9 @@
 
 from typing import Literal, get_args
 
-Device = Literal["cpu", "cuda"]
+Device = Literal["cpu", "cuda", "emulated"]
 Backend = Literal["gloo", "nccl"]
-DeviceChoice = Literal["auto", "cpu", "cuda"]
+DeviceChoice = Literal["auto", "cpu", "cuda", "emulated"]
 Launcher = Literal["fork", "spawn", "torchrun"]
 
 DEVICES: tuple[Device, ...] = get_args(Device)

@@ -9,7 +9,7 @@ from shardcase.launch.gpus import Gpu
 from shardcase.launch.group import Echo, Group
 from shardcase.launch.options import Launcher
 from shardcase.launch.outcome import Outcome
-from shardcase.launch.placement import ALONE, Placement, place
+from shardcase.launch.placement import ALONE, Placement, place, place_emulated
 from shardcase.launch.session import Session
 from shardcase.worker.channel import Message
 from shardcase.worker.plan import LaunchPlan
@@ -31,9 +31,19 @@ class Shape(NamedTuple):
 
 class Pool:
     def __init__(
-        self, session: Session, gpus: Sequence[Gpu] = (), build: str = "", *, reuse: bool = False
+        self,
+        session: Session,
+        gpus: Sequence[Gpu] = (),
+        build: str = "",
+        *,
+        reuse: bool = False,
+        emulated: bool = False,
     ) -> None:
-        """`build` changes whenever the session's torch, NCCL or driver does."""
+        """`build` changes whenever the session's torch, NCCL or driver does.
+
+        `gpus` are real ones. `emulated` ones are never scarce, so their ranks are kept as a CPU's.
+        """
+        self._emulated = emulated
         self.session, self._gpus, self._build, self._reuse = session, gpus, build, reuse
         self._waiting: dict[Shape, Group] = {}
         self._placements: dict[Shape, Placement] = {}
@@ -42,7 +52,12 @@ class Pool:
         """On NCCL wherever that works, and otherwise on gloo."""
         if shape not in self._placements:
             layout = shape.world_size, shape.ranks_per_node, self._gpus
-            placement = ALONE if shape.alone else place(*layout)
+            if shape.alone:
+                placement = ALONE
+            elif self._emulated:
+                placement = place_emulated(shape.world_size, shape.ranks_per_node)
+            else:
+                placement = place(*layout)
             shared = [gpu for gpu, ranks in placement.load.items() if ranks > 1]
             if shared and placement.backend == "nccl":
                 self._keep_at_most(0)

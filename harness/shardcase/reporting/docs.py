@@ -35,7 +35,17 @@ fault raises nothing, and gives results that differ from a live reference. **Aff
 release on which the case runs; others may have the fault too. `shardcase check` tries yours.
 **CPU** and **GPU** give the triggers' fidelity there, and how many variants have run as expected in
 the [committed results](gpu.md#what-has-run)."""
-_COLUMNS = ["Case", "What happens", "Symptom", "Affected", "Fixed in", "Report", "CPU", "GPU"]
+_COLUMNS = [
+    "Case",
+    "What happens",
+    "Symptom",
+    "Affected",
+    "Fixed in",
+    "Report",
+    "CPU",
+    "GPU",
+    "Emulated GPU",
+]
 # Silent faults come first: nobody arrives with an error message to look for.
 _SYMPTOMS = sorted(get_args(Symptom), key=lambda symptom: symptom != "silent")
 

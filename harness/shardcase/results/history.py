@@ -6,7 +6,7 @@ from functools import cache
 from shardcase._support import paths
 from shardcase.corpus.loading import Case
 from shardcase.corpus.schema import TriggerSignature
-from shardcase.launch.options import DEVICES, Device
+from shardcase.launch.options import BACKENDS, DEVICES, Device
 
 
 @cache
@@ -38,9 +38,9 @@ def devices(case: Case) -> list[Device]:
 def summary(case: Case, device: Device) -> str:
     """Its triggers' fidelity on the device, and how much of it has run there."""
     variants = case.file.variants
-    fidelities = {
-        s.fidelity for v in variants.values() for s in v.signatures if device in s.devices
-    }
+    backends = ("nccl",) if device == "emulated" else BACKENDS
+    signed = (v.signature_on(device, backend) for v in variants.values() for backend in backends)
+    fidelities = {signature.fidelity for signature in signed if signature}
     if not fidelities:
         return "not declared"
     ran = sum(has_run(case, name, device) for name in variants)

@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 from shardcase.corpus.schema import Phase, Shim, TriggerSignature
 from shardcase.corpus.signature import Signature, slowness, upstream_end
 from shardcase.environments.spec import Spec
+from shardcase.launch.devices import covers
 from shardcase.launch.options import DEVICES, Device, Launcher
 from shardcase.launch.outcome import Failure, Outcome
 from shardcase.launch.views import FileView
@@ -104,8 +105,7 @@ def _lack_of_proof(subject: Subject, outcome: Outcome) -> str | None:
     checks = [check for report in outcome.reports for check in report.get("checks", ())]
     made = {(check["kind"], check["name"]) for check in checks if check["could_fail"]}
     kinds = {kind for kind, _ in made}
-    on_gpu = outcome.placement.slots[0].device != "cpu"
-    named = [name for name, on in subject.compares.items() if ("cuda" if on_gpu else "cpu") in on]
+    named = [name for name, on in subject.compares.items() if covers(on, outcome.placement.device)]
     for name in (name for report in outcome.reports for name in report.get("failed", ())):
         if name in named:
             return f"returned, though {name!r} differed: its error was caught or lost"

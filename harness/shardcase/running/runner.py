@@ -6,14 +6,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from shardcase._support import ownership
-from shardcase.corpus.schema import TriggerSignature
-from shardcase.environments import downloads, store
+from shardcase.corpus.schema import TriggerSignature, signature_for
+from shardcase.emulation import limits
+from shardcase.environments import downloads, emulator, store
 from shardcase.environments.installer import Progress, silent
 from shardcase.environments.interpreter import Interpreter, probe, probe_given
 from shardcase.environments.overlay import overlaid
 from shardcase.environments.spec import Spec, name_of
 from shardcase.environments.variables import SCRATCH, base_variables, rank_variables
 from shardcase.errors import CouldNotRun, UnmetNeed
+from shardcase.launch.devices import EMULATED_VARIABLES, covers
 from shardcase.launch.gpus import driver, share_of
 from shardcase.launch.group import Echo
 from shardcase.launch.options import Device, DeviceChoice, Launcher
@@ -63,7 +65,9 @@ class Settings:
         interpreter = probe_given(python, base_variables(built=False)) if python else None
         if interpreter and given:
             interpreter = overlaid(interpreter, given, progress)
-        if interpreter:
+        if device == "emulated":
+            emulator.require_machine()
+        elif interpreter:
             interpreter.gpus_for(device)
         elif device == "cuda":
             driver().require()
@@ -103,9 +107,15 @@ class Runtime:
         )
         self.gpus = share_of(self.interpreter.gpus_for(settings.device), *settings.job)
         self.device: Device = "cuda" if self.gpus else "cpu"
+        if settings.device == "emulated":
+            self.device = "emulated"
         if settings.device == "auto" and not self.gpus and driver().gpus:
             progress(f"Using the CPU, because {self.interpreter.why_no_gpu}.")
         self._variables = rank_variables(self.interpreter, self.device, built=built, script=script)
+        self._hooks = [Hook(trackers.__name__)] if script else []
+        if self.device == "emulated":
+            self._hooks.insert(0, emulator.prepare(self.interpreter, progress))
+            self._variables |= EMULATED_VARIABLES
         self._pool: Pool | None = None
 
     def close(self) -> None:
@@ -121,11 +131,12 @@ class Runtime:
                 self.interpreter.path,
                 self._variables | own,
                 launcher=self.settings.launcher,
-                on_cuda=self.device == "cuda",
+                on_cuda=self.device != "cpu",
                 scratch=[] if self._script else [name for name in SCRATCH if name not in own],
-                before_torch=[Hook(trackers.__name__)] if self._script else [],
+                before_torch=self._hooks,
             )
-            self._pool = Pool(session, self.gpus, self.interpreter.fingerprint)
+            emulated = self.device == "emulated"
+            self._pool = Pool(session, self.gpus, self.interpreter.fingerprint, emulated=emulated)
         self._pool.session.preload = list(self.spec.preload)
         return self._pool
 
@@ -141,7 +152,7 @@ class Runtime:
         return EnvironmentRecord(
             python=found.python,
             packages=dict(sorted(found.packages.items())),
-            cuda=found.cuda,
+            cuda=None if self.device == "emulated" else found.cuda,
             differences={n: Difference(pinned=p, found=has) for n, (p, has) in differences.items()},
             host_torch=hosted,
         )
@@ -154,14 +165,19 @@ class Runtime:
             for phase in subject.phases
         ]
         signature = self._signature_here(subject, shapes)
-        shims = {n: shim.unless for n, shim in subject.shims.items() if self.device in shim.devices}
+        shims = {
+            n: shim.unless for n, shim in subject.shims.items() if covers(shim.devices, self.device)
+        }
         outcomes: list[Outcome] = []
         # The phases of a scenario share a scratch folder.
         with ownership.scratch(self.pool.session.folder, prefix="") as scratch:
+            stand_ins = scratch / ".stand-ins"
+            variables = {"TMPDIR": str(scratch)} if subject.apart else {}
+            if self.device == "emulated":
+                variables[limits.STAND_INS] = str(stand_ins)
             for phase, shape, then in zip(subject.phases, shapes, [*shapes[1:], None], strict=True):
                 if self._script:
                     plan = plans.plan_for(subject, phase, scratch, self._variables)
-                    variables = {"TMPDIR": str(scratch)} if subject.apart else {}
                     job: Message = {"kind": "script", "variables": variables}
                     outcome = self.pool.run(
                         job, shape, timeout=subject.timeout, seed=seed, echo=echo, plan=plan
@@ -176,7 +192,7 @@ class Runtime:
                         "shims": shims,
                         "cwd": str(scratch),
                         "workdir": str(scratch),
-                        "variables": {},
+                        "variables": variables,
                     }
                     ahead = then if self.gpus else None
                     outcome = self.pool.run(
@@ -187,16 +203,20 @@ class Runtime:
                     raise UnmetNeed(f"{need}, and {outcome.placement.why_not_nccl}")
                 if outcome.failure:
                     self.require_nvcc_if_named(outcome.failure.message)
+                    self.require_real_gpu_if_named(
+                        outcome.failure.traceback or outcome.failure.message
+                    )
                     break
+            stood_in = limits.stand_ins_noted(stand_ins)
         applied = [name for name in shims if name not in outcomes[-1].noted("unneeded")]
         verdict, reason = judge(subject, outcomes, signature)
         record = self.record(subject.spec, outcomes)
-        return Trial(verdict, reason, outcomes, signature, applied, self.device, record)
+        return Trial(verdict, reason, outcomes, signature, applied + stood_in, self.device, record)
 
     def _signature_here(self, subject: Subject, shapes: list[Shape]) -> TriggerSignature | None:
         """Checks first that this machine meets every need that is known beforehand."""
-        signed = [each for each in subject.signatures if self.device in each.devices]
-        if self.device not in subject.devices or (subject.signatures and not signed):
+        signed = [each for each in subject.signatures if covers(each.devices, self.device)]
+        if not covers(subject.devices, self.device) or (subject.signatures and not signed):
             raise UnmetNeed(f"it is not declared for {self.device}")
         if subject.needs_nvcc:
             self.require_nvcc_if_named("nvcc")
@@ -205,7 +225,7 @@ class Runtime:
                 raise UnmetNeed(placement.unmet)
             if subject.needs_nccl and placement.why_not_nccl:
                 raise UnmetNeed(f"it needs NCCL, and {placement.why_not_nccl}")
-        signature = next((s for s in signed if placements[-1].backend in s.backends), None)
+        signature = signature_for(signed, self.device, placements[-1].backend)
         if signed and not signature:
             raise UnmetNeed(f"it is not declared for {self.device} with {placements[-1].backend}")
         return signature
@@ -218,6 +238,11 @@ class Runtime:
             and re.search(r"CUDA_HOME|\bnvcc\b", error)
         ):
             raise UnmetNeed(_NO_NVCC)
+
+    def require_real_gpu_if_named(self, error: str) -> None:
+        """What the emulated GPU cannot run is no failure of the code that asked for it."""
+        if self.device == "emulated" and (need := limits.unmet_need(error)):
+            raise UnmetNeed(need)
 
 
 class Runner:
@@ -260,6 +285,7 @@ class Runner:
                 return runtime.run(subject, seed, echo)
             except CouldNotRun as error:
                 runtime.require_nvcc_if_named(str(error))
+                runtime.require_real_gpu_if_named(str(error))
                 raise
         except UnmetNeed as need:
             return Trial("skipped", str(need))

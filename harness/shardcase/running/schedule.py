@@ -128,7 +128,7 @@ class Scheduler:
                         observer.started(task)
                         heard(task, task.run(runner, partial(heard, task)), final=True)
 
-        gpus = [] if self.device == "cpu" else driver().gpus
+        gpus = [] if self.device in ("cpu", "emulated") else driver().gpus
         ranks = max(task.ranks for task in tasks) if gpus and self.jobs > 1 else 1
         jobs = job_count(min(self.jobs, waiting.qsize()), usable_cores(), gpus, ranks)
         if jobs == 1:

@@ -17,7 +17,7 @@ from shardcase._support.redaction import redacted
 from shardcase.corpus.catalogue import load_catalogue, select_properties
 from shardcase.corpus.drafting import words
 from shardcase.corpus.loading import Case, Property
-from shardcase.corpus.schema import Known, Phase
+from shardcase.corpus.schema import Known, Phase, signature_for
 from shardcase.corpus.signature import listed
 from shardcase.environments.installer import Progress
 from shardcase.environments.spec import Spec, name_of
@@ -90,7 +90,7 @@ def export_finding(target: str, out: Path, settings: Settings, say: Progress) ->
             )
         case = load_catalogue().get(known.case)
         return export_case(case, case.trigger(None), out, settings, say)
-    if settings.device == "cuda":
+    if settings.device in ("cuda", "emulated"):
         raise BadInput("--device: a finding's reproducer is written for a CPU.")
     code = read_text(prop.folder / reproducer.script)
     variables = {"CUDA_VISIBLE_DEVICES": "", **prop.spec.variables_on("cpu")}
@@ -199,7 +199,8 @@ def _prove(folder: Path, subject: Subject, result: Result, runner: Runner) -> No
     trial = _run_shell(folder, subject.spec, seconds, result.name, runner)
     output, error = trial.outcomes[-1].logs[0], result.error
     if error.type == "Hang":
-        signed = next(s for s in subject.signatures if s.fits(result.device, result.backend))
+        signed = signature_for(subject.signatures, result.device or "cpu", result.backend)
+        assert signed
         shown = "Timeout (" in output and all(p.partition(":")[2] in output for p in signed.hang)
     elif error.type.startswith("SIG"):
         shown = error.type in output

@@ -173,7 +173,9 @@ def _driver(case: Case, result: Result) -> str:
     first = json.dumps(next(iter(phases)))
     return _LAUNCH.format(
         imports="".join(f"{line}\n" for line in imports),
-        device=_DEVICES[result.device or "cpu"].format(backend=result.backend or "nccl"),
+        device=_DEVICES["cpu" if result.device in (None, "cpu") else "cuda"].format(
+            backend=result.backend or "nccl"
+        ),
         first=first,
         seed=rank_seeds(result.seed, 1)[0],
         preparation="".join(f"{line}\n" for line in preparation),

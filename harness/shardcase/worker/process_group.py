@@ -10,6 +10,8 @@ from typing import Any
 from shardcase.worker.channel import Message, notify
 from shardcase_fixtures import Context
 
+EMULATED = "SHARDCASE_EMULATED"
+"""The variable that is 1 in every process whose GPUs are emulated."""
 # Longer than any deadline of ours, which gives a better report than torch's own timeout does.
 _PATIENCE = timedelta(days=1)
 
@@ -20,7 +22,8 @@ def warm_up() -> None:
     import torch.distributed as dist
 
     # Neither a CUDA context nor an OpenMP pool survives a fork.
-    if os.environ.get("CUDA_VISIBLE_DEVICES") != "" or torch.get_num_threads() > 1:
+    may_use_a_gpu = os.environ.get("CUDA_VISIBLE_DEVICES") != "" and EMULATED not in os.environ
+    if may_use_a_gpu or torch.get_num_threads() > 1:
         return
     hook = sys.excepthook
     dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
@@ -63,6 +66,7 @@ def join(config: Message) -> Context:
         local_rank=int(os.environ["LOCAL_RANK"]),
         device=device,
         backend=config["backend"],
+        emulated=os.environ.get(EMULATED) == "1",
     )
 
 

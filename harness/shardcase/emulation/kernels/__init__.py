@@ -1,0 +1,23 @@
+"""torch's operators that only CUDA has, written with those that the CPU has too.
+
+torch itself chooses them for a CUDA tensor. Each gives what the CPU's way to the same result gives,
+which tests/emulation/test_training.py checks.
+"""
+
+from collections.abc import Callable
+
+import torch
+
+from shardcase.emulation.kernels import attention, normalisation, products, recurrent
+
+_library = torch.library.Library("aten", "IMPL")
+
+
+def register() -> None:
+    for module in (attention, normalisation, products, recurrent):
+        kernels: dict[str, Callable[..., object]] = module.KERNELS
+        for name, kernel in kernels.items():
+            operator, _, overload = name.partition(".")
+            # An older torch lacks some.
+            if hasattr(getattr(torch.ops.aten, operator, None), overload or "default"):
+                _library.impl(name, kernel, "CUDA")

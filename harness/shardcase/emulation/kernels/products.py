@@ -1,0 +1,21 @@
+"""Matrix products with `out_dtype`, which take half precision and give float32."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+def _in_out_dtype(product: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def kernel(*args: Any, **scalars: Any) -> Tensor:
+        *matrices, dtype = args
+        return product(*(matrix.to(dtype) for matrix in matrices), **scalars)
+
+    return kernel
+
+
+KERNELS: dict[str, Callable[..., object]] = {
+    f"{name}.dtype": _in_out_dtype(getattr(torch, name))
+    for name in ("mm", "bmm", "addmm", "baddbmm")
+}
