@@ -2,8 +2,9 @@ import json
 
 import pytest
 
-from shardcase.preflight import command
-from shardcase.preflight.launch import Launch, Options
+from shardcase.preflight import command, reading
+from shardcase.preflight.environment import Where
+from shardcase.preflight.launch import Options
 
 LLAMA = {
     "model_type": "llama",
@@ -28,7 +29,7 @@ def launch(tmp_path):
 
     def read(model=(), deepspeed=None, accelerate=None, world_size=64, **options):
         config = model if isinstance(model, str) else LLAMA | dict(model)
-        return Launch.read(
+        return reading.read(
             Options(
                 written("config.json", config),
                 deepspeed and written("ds.json", deepspeed),
@@ -46,7 +47,7 @@ def preflight(launch):
     """Without a miniature, unless `given` has the requirements for one."""
 
     def answer(*files, given=None, script=None, **options):
-        where = command.Where(given=given or (), device="cpu")
+        where = Where(given=given or (), device="cpu")
         made = launch(*files, **options)
         folder = command.preflight(made, where, print, arithmetic_only=given is None, script=script)
         return folder.document

@@ -1,120 +1,255 @@
-"""The arithmetic and the keys, against what the real libraries accept and refuse."""
+"""Our rules against the libraries' own: both must refuse the same launches.
+
+A launch is drawn, put to the library at its real size, and put to the rules. Pull requests draw a
+few on the pinned releases. At night `-m slow` draws 1,000 for each library, and with
+SHARDCASE_NEWEST=1 it asks the newest releases, so that drift shows.
+"""
 
 import contextlib
-import json
-import subprocess
+import os
+from collections import Counter
 
 import pytest
-from hypothesis import HealthCheck, event, given, settings
+from hypothesis import HealthCheck, Phase, assume, given, seed, settings
 from hypothesis import strategies as st
 
-from shardcase.corpus.catalogue import load_catalogue, select_properties
-from shardcase.environments.variables import rank_variables
-from shardcase.preflight import arithmetic, release
+from shardcase.preflight import command, frameworks, trial
+from shardcase.preflight.environment import Where
 from shardcase.results.preflight import Problem
-from shardcase.running.runner import Runtime, Settings
-from shardcase.worker.places import FIXTURES
 
-ANSWERING = """
-import json, sys
-for line in sys.stdin:
-    try:
-        attempt(**json.loads(line))
-        print("answer: accepted", flush=True)
-    except Exception as error:
-        print("answer: refused", repr(error), flush=True)
-"""
-DEEPSPEED = """
-import sys, types
-import deepspeed, torch
-torch.distributed.init_process_group("gloo", f"file://{sys.argv[1]}", rank=0, world_size=1)
-deepspeed.ops.__compatible_ops__ = __import__("collections").defaultdict(bool)
-deepspeed.init_distributed("gloo", auto_mpi_discovery=False)
-def attempt(config, dp):
-    grid = types.SimpleNamespace(get_data_parallel_world_size=lambda: dp)
-    deepspeed.runtime.config.DeepSpeedConfig(config, mpu=grid)
-"""
-MEGATRON = """
-import torch
-from torch.testing._internal.distributed.fake_pg import FakeStore
-from megatron.core import parallel_state as state, tensor_parallel
-from megatron.core.models.gpt import GPTModel, gpt_layer_specs
-from megatron.core.transformer import TransformerConfig
-from shardcase_fixtures.shims import megatron
-megatron.cpu_for_cuda()
-def attempt(ranks, **sizes):
-    torch.distributed.init_process_group("fake", rank=0, world_size=ranks, store=FakeStore())
-    try:
-        plain = dict(use_cpu_initialization=True, add_bias_linear=False, pipeline_dtype=torch.float)
-        config = TransformerConfig(**sizes, **plain)
-        degrees = {name: size for name, size in sizes.items() if "parallel" in name}
-        state.initialize_model_parallel(**degrees, create_gloo_process_groups=False)
-        tensor_parallel.model_parallel_cuda_manual_seed(0, force_reset_rng=True)
-        layer = gpt_layer_specs.get_gpt_layer_local_spec(num_experts=config.num_moe_experts)
-        GPTModel(config, layer, 24, 8)
-    finally:
-        state.destroy_model_parallel()
-        torch.distributed.destroy_process_group()
-"""
-many = settings(max_examples=300, suppress_health_check=[HealthCheck.function_scoped_fixture])
-small = st.integers(1, 4)
+NEWEST = bool(os.environ.get("SHARDCASE_NEWEST"))
+PRELOAD = {
+    "deepspeed": [
+        "transformers.models.auto.modeling_auto",
+        "transformers.models.llama.modeling_llama",
+        "shardcase_fixtures.deepspeed_preload",
+        "accelerate.commands.launch",
+    ],
+    "megatron": ["shardcase_fixtures.mcore_preload"],
+}
+UNPINNED = {"deepspeed": ["deepspeed", "accelerate", "transformers"], "megatron": ["megatron-core"]}
 
 
-@contextlib.contextmanager
-def library(spec, code, folder):
-    """The environment, and a function that asks the library in it."""
-    interpreter = Runtime(spec, Settings("cpu")).interpreter
-    with subprocess.Popen(
-        [interpreter.path, "-c", code + ANSWERING, folder / "store"],
-        env=rank_variables(interpreter, "cpu", built=True, script=True)
-        | {"GLOO_SOCKET_IFNAME": "lo", "PYTHONPATH": str(FIXTURES.parent)},
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        text=True,
-    ) as process:
+def mostly(usual, *others):
+    """One wrong value is enough for a refusal, so most of them have to be right."""
+    return st.sampled_from([*usual] * (12 * len(others) // len(usual) + 1) + [*others])
 
-        def ask(**question):
-            print(json.dumps(question), file=process.stdin, flush=True)
-            return next(line for line in process.stdout if line.startswith("answer: "))
 
-        yield interpreter, ask
+def some_of(required=None, **optional):
+    return st.fixed_dictionaries(required or {}, optional=optional)
+
+
+def prefixed(prefix, table):
+    return table.map(lambda drawn: {prefix + key: value for key, value in drawn.items()})
+
+
+def model(heads, **more):
+    queries, kv = heads
+    sizes = {"num_hidden_layers": 2, "hidden_size": 64 * queries, "intermediate_size": 1536}
+    return sizes | {"num_attention_heads": queries, "num_key_value_heads": kv} | more
+
+
+FLAG = st.booleans()
+HEADS = st.sampled_from([(12, 12), (12, 4), (12, 2), (12, 1), (8, 8), (8, 2), (6, 3)])
+ZERO = some_of(
+    {"stage": mostly([0, 1, 2, 3], 4)},
+    overlap_comm=mostly([True, False, "true"], "maybe"),
+    reduce_scatter=FLAG,
+    reduce_bucket_size=mostly([5e8, 1000, "auto"], 0.5),
+    allgather_bucket_size=mostly([5e8, 1000], 1001),
+    zero_hpz_partition_size=mostly([1, 2], 4),
+    offload_optimizer=some_of({"device": mostly(["cpu", "none"], "CPU")}, ratio=mostly([1], 0.5)),
+    offload_param=some_of({"device": mostly(["cpu", "none"], "gpu")}, pin_memory=FLAG),
+)
+DEEPSPEED = some_of(
+    {"zero_optimization": ZERO, "train_micro_batch_size_per_gpu": mostly([1, 2, "auto"], "2")},
+    gradient_accumulation_steps=st.sampled_from([1, 2, "auto"]),
+    fp16=some_of({"enabled": mostly([False, "auto"], True)}, loss_scale=st.sampled_from([0, 8])),
+    bf16=some_of({"enabled": st.sampled_from([False, True, "auto"])}),
+    optimizer=some_of(
+        {"type": mostly(["Adam", "adamw", "Adagrad", "Lion", "SGD"], "Lamb", "sgd", "OneBitAdam")},
+        params=mostly([{"lr": 0.1}, {"lr": "auto"}], {"max_grad_norm": 1}),
+    ),
+    zero_allow_untested_optimizer=mostly([True], False),
+    scheduler=mostly(
+        [
+            {"type": "WarmupLR", "params": {"warmup_max_lr": "auto"}},
+            {"type": "WarmupDecayLR", "params": {"total_num_steps": 5000}},
+        ],
+        {"type": "WarmupCosineLR", "params": {"total_num_steps": 5000, "warmup_min_lr": 0}},
+        {"type": "WarmupDecayLR", "params": {}},
+        {"type": "cosine", "params": {}},
+    ),
+    prescale_gradients=mostly([False], True),
+    communication_data_type=mostly(["fp32", "bf16"], "float32"),
+    data_types=some_of(grad_accum_dtype=mostly(["fp32"], "bf16", "fp64")),
+)
+
+
+@st.composite
+def of_deepspeed(draw):
+    config = draw(DEEPSPEED)
+    degree, replicas = draw(st.sampled_from([2, 3, 4])), draw(st.sampled_from([1, 2, 3, 4]))
+    layout = draw(st.sampled_from(["plain", "plain", "autotp", "tp", "pp", "sp"]))
+    options = {"model": model(draw(HEADS), num_hidden_layers=4), "world_size": degree * replicas}
+    if layout == "autotp":
+        config["tensor_parallel"] = {"autotp_size": degree}
+    elif layout != "plain":
+        options[layout] = degree
+    if layout == "tp":  # the script cuts the model, so the library has no say in its sizes
+        options["model"] = model((12, 12))
+    if draw(st.integers(0, 2)) == 0:
+        batches = ["auto", replicas, 2 * replicas, degree * replicas, 2 * degree * replicas]
+        config["train_batch_size"] = draw(st.sampled_from(batches))
+    if draw(mostly([False], True)):
+        del config["train_micro_batch_size_per_gpu"]
+    return options | {"deepspeed": config}
+
+
+FSDP = some_of(
+    version=st.sampled_from([1, 2, 2]),
+    sharding_strategy=mostly(["FULL_SHARD", "hybrid_shard", 2, "NO_SHARD"], "ZERO3"),
+    reshard_after_forward=mostly([True, False], "FULL_SHARD"),
+    auto_wrap_policy=mostly(["TRANSFORMER_BASED_WRAP", "SIZE_BASED_WRAP", "NO_WRAP"], "BY_LAYER"),
+    min_num_params=mostly([1000], "1e8"),
+    backward_prefetch=mostly(["BACKWARD_PRE", "NO_PREFETCH"], "PRE"),
+    state_dict_type=mostly(["FULL_STATE_DICT", "SHARDED_STATE_DICT"], "LOCAL_STATE_DICT", "FULL"),
+    cpu_ram_efficient_loading=FLAG,
+    sync_module_states=mostly([True], False),
+    offload_params=mostly([True, False], "cpu"),
+    activation_checkpointing=FLAG,
+    activation_checkpointing_offload=mostly([False], True),
+)
+IN_ITS_OWN_FILE = some_of(
+    zero_stage=mostly([0, 1, 2, 3], 4),
+    gradient_accumulation_steps=mostly([1, 4], "auto"),
+    gradient_clipping=mostly([1.0, "auto"], "none"),
+    offload_optimizer_device=mostly(["none", "cpu"], "disk"),
+    zero3_init_flag=FLAG,
+)
+NAMED_FILE = mostly(
+    [{"train_micro_batch_size_per_gpu": "auto", "zero_optimization": {"stage": 2}}],
+    {"train_micro_batch_size_per_gpu": 1},
+    '{"train_micro_batch_size_per_gpu": 1, "zero_optimization": {"stage": 2},}',
+    {"train_batch_size": "auto", "zero_optimization": {"stage": 3, "sub_group_size": "auto"}},
+    {"train_batch_size": 48, "train_micro_batch_size_per_gpu": 2, "zero_optimization": {}},
+)
+SIZE = st.sampled_from([1, 1, 1, 2, 2, 3])
+
+
+@st.composite
+def of_accelerate(draw):
+    kind = draw(mostly(["FSDP", "FSDP", "DEEPSPEED", "DEEPSPEED", "MULTI_GPU"], "fsdp"))
+    file = draw(
+        some_of(
+            {"distributed_type": st.just(kind)},
+            mixed_precision=mostly(["no", "bf16", "FP16"], False, "float16"),
+            dynamo_backend=mostly(["NO"], False),
+            gpu_ids=mostly(["all", "0,1"], "0", 0),
+            downcast_bf16=st.just("no"),
+        )
+    )
+    options = {"model": model(draw(HEADS)), "world_size": draw(st.sampled_from([2, 4, 12]))}
+    if draw(mostly([False], True)):
+        file["use_ipex"] = False
+    if kind == "FSDP":
+        file["fsdp_config"] = draw(prefixed("fsdp_", FSDP))
+    elif kind == "DEEPSPEED" and draw(FLAG):
+        options["deepspeed"] = draw(NAMED_FILE)
+        file["deepspeed_config"] = draw(mostly([{}, {"zero3_init_flag": True}], {"zero_stage": 2}))
+    elif kind == "DEEPSPEED":
+        file["deepspeed_config"] = draw(IN_ITS_OWN_FILE)
+    if draw(st.integers(0, 2)) == 0:
+        names = ["dp_replicate", "dp_shard", "cp", "sp"]
+        if kind == "FSDP":
+            names.append("tp")
+            options["model"] = model((12, 12))
+        sizes = {name: draw(SIZE) for name in names}
+        file["parallelism_config"] = {f"parallelism_config_{k}_size": v for k, v in sizes.items()}
+        options["world_size"] = draw(mostly([1], 2))
+        for size in sizes.values():
+            options["world_size"] *= size
+    return options | {"accelerate": file}
+
+
+@st.composite
+def of_megatron(draw):
+    degrees = {name: draw(SIZE) for name in ("tp", "pp", "cp")}
+    degrees["tp"] = draw(st.sampled_from([1, 2, 2, 3, 4]))
+    ranks = degrees["tp"] * degrees["pp"] * degrees["cp"] * draw(st.sampled_from([1, 2, 6, 12]))
+    sizes = {"num_hidden_layers": draw(mostly([6], 2, 3))}
+    sizes["intermediate_size"] = draw(mostly([24], 8, 6))
+    if draw(FLAG):
+        sizes["num_local_experts"] = draw(mostly([6], 4, 3))
+        sizes |= draw(
+            some_of(
+                moe_intermediate_size=mostly([24], 8, 6),
+                first_k_dense_replace=st.just(1),
+                n_shared_experts=st.just(1),
+            )
+        )
+        degrees |= draw(some_of({"ep": SIZE}, etp=st.sampled_from([1, 2, 3])))
+    else:
+        degrees["ep"] = draw(mostly([1], 2))
+    options = {"model": model(draw(HEADS), **sizes), "world_size": ranks + draw(mostly([0], 1))}
+    return options | degrees | {"framework": "megatron"}
+
+
+LAUNCHES = {"deepspeed": of_deepspeed(), "accelerate": of_accelerate(), "megatron": of_megatron()}
 
 
 @pytest.fixture(scope="module")
-def deepspeed(tmp_path_factory):
-    spec = select_properties(["deepspeed-resume"])[0].spec
-    with library(spec, DEEPSPEED, tmp_path_factory.mktemp("ranks")) as made:
-        yield made
+def bench_for():
+    """One server for each environment, so that its libraries are imported once."""
+    benches = {}
+    with contextlib.ExitStack() as stack:
+
+        def bench(launch):
+            name = "megatron" if launch.framework else "deepspeed"
+            if name not in benches:
+                where = Where(given=UNPINNED[name] if NEWEST else (), device="cpu")
+                benches[name] = stack.enter_context(trial.bench(launch, where, lambda _: None))
+                benches[name].preload(PRELOAD[name])
+            return benches[name]
+
+        yield bench
 
 
-def assert_agree(findings, answer):
-    problems = [finding for finding in findings if isinstance(finding, Problem)]
-    event(answer.split()[1])
-    assert bool(problems) == ("answer: refused" in answer), (problems, answer)
+def both_answers(made, bench):
+    found = list(command.rules(made, None, bench.machine.releases))
+    return found, bench.ask(made, frameworks.engine(made).question(made)).asked
 
 
-@many
-@given(
-    config=st.fixed_dictionaries(
-        {
-            "zero_optimization": st.fixed_dictionaries(
-                {"stage": st.sampled_from([0, 1, 2, 3] * 3 + [4])}
-            )
-        },
-        optional={
-            "train_batch_size": st.integers(1, 16) | st.sampled_from([12, 24, 48]),
-            "train_micro_batch_size_per_gpu": small,
-            "gradient_accumulation_steps": small,
-            "fp16": st.fixed_dictionaries({"enabled": st.booleans()}),
-            "bf16": st.fixed_dictionaries({"enabled": st.booleans()}),
-        },
-    ),
-    dp=small,
-    tp=st.sampled_from([1, 2]),
-)
-def test_the_batch_agrees_with_deepspeed(deepspeed, launch, config, dp, tp):
-    found = arithmetic.check(launch(deepspeed=config, world_size=dp * tp, tp=tp))
-    assert_agree(found, deepspeed[1](config=config, dp=dp))
+@pytest.mark.parametrize("examples", [12, pytest.param(1000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("library", LAUNCHES)
+def test_the_rules_refuse_what_the_library_refuses(launch, bench_for, library, examples):
+    verdicts, disagreements, seen = Counter(), [], set()
+
+    @seed(int(os.environ.get("SHARDCASE_SEED", 0)))
+    @settings(
+        max_examples=examples,
+        phases=[Phase.generate],
+        database=None,
+        deadline=None,
+        suppress_health_check=list(HealthCheck),
+    )
+    @given(LAUNCHES[library])
+    def compare(options):
+        assume(str(options) not in seen)
+        seen.add(str(options))
+        made = launch(**options)
+        found, asked = both_answers(made, bench_for(made))
+        problems = [finding.explanation for finding in found if isinstance(finding, Problem)]
+        verdicts[asked.verdict] += 1
+        if asked.verdict != ("refused" if problems else "accepted"):
+            disagreements.append(f"{options}\n  ours: {problems}\n  theirs: {asked}")
+            print(disagreements[-1], flush=True)
+
+    compare()
+    print(library, dict(verdicts), f"{len(disagreements)} disagreements")
+    assert not disagreements
+    assert verdicts["accepted"] >= examples / 6
+    assert verdicts["refused"] >= examples / 6
 
 
 @pytest.mark.parametrize(
@@ -122,68 +257,58 @@ def test_the_batch_agrees_with_deepspeed(deepspeed, launch, config, dp, tp):
     [
         ({"zero_optimization": {"stage": 3, "stage3_max_live_parameters": 1e9}}, None),
         ({"zero_optimization": {"stage": 2, "cpu_offload": True}, "_comment": "ours"}, None),
-        ({"optimizer": {"type": "Own", "params": {"anything": 1}}}, None),
         ({"zero_optimization": {"overlap_com": True}}, "Did you mean overlap_comm?"),
         ({"zero_optimization": {"offload_param": {"pin_memroy": True}}}, "mean pin_memory?"),
         ({"bf16": {"enable": True}}, "Did you mean enabled?"),
-        (
-            {"gradient_cliping": 1},
-            "ignores the unknown key gradient_cliping. Did you mean gradient_clipping?",
-        ),
+        ({"gradient_cliping": 1}, "ignores the unknown key gradient_cliping. Did you mean"),
         ({"zero_optimisation": {"stage": 2}}, "Did you mean zero_optimization?"),
         ({"overlap_comm": True}, "belongs in zero_optimization"),
         ({"amp": {"enabled": False}}, "has removed amp"),
     ],
 )
-def test_the_keys_agree_with_deepspeed(deepspeed, launch, more, words):
-    interpreter, ask = deepspeed
-    config = {"train_batch_size": 4} | more
-    found = list(release.check(launch(deepspeed=config), interpreter))
-    assert [words in str(finding) for finding in found] == [True] * bool(words), found
-    refused = "answer: refused" in ask(config=config, dp=1)
-    assert any(isinstance(finding, Problem) for finding in found) == refused
+def test_the_keys_agree_with_deepspeed(launch, bench_for, more, words):
+    made = launch(model((8, 8)), {"train_batch_size": 4} | more, world_size=4)
+    found, asked = both_answers(made, bench_for(made))
+    assert [words in str(finding) for finding in found] == ([True] if words else []), found
+    refused = any(isinstance(finding, Problem) for finding in found)
+    assert asked.verdict == ("refused" if refused else "accepted"), asked
 
 
-@pytest.fixture(scope="module")
-def megatron(tmp_path_factory):
-    spec = load_catalogue().get("megatron-gathered-logits-loss").spec_of("gathered")
-    with library(spec, MEGATRON, tmp_path_factory.mktemp("ranks")) as made:
-        yield made
-
-
-@settings(many, max_examples=200)
-@given(
-    tp=small,
-    pp=st.sampled_from([1, 1, 2, 3]),
-    ep=st.sampled_from([1, 1, 2, 3]),
-    replicas=st.sampled_from([1, 2, 6]),
-    spare=st.sampled_from([0] * 7 + [1]),
-    layers=st.sampled_from([6, 6, 2, 3]),
-    heads=st.sampled_from([(12, 12), (12, 12), (12, 4), (12, 2), (12, 1), (4, 2), (6, 3)]),
-    inner=st.sampled_from([24, 24, 8, 6]),
-    fine_grained=st.booleans(),
-    experts=st.sampled_from([6, 6, 4, 3, None]),
+@pytest.mark.parametrize(
+    ("files", "words"),
+    [
+        (
+            {"deepspeed": {"train_batch_size": 512, "fp16": {"loss_scale": -1}}},
+            "loss_scale must be >= 0",
+        ),
+        (
+            {
+                "accelerate": "distributed_type: FSDP\nfsdp_config:\n"
+                "  fsdp_auto_wrap_policy: TRANSFORMER_BASED_WRAP\n"
+                "  fsdp_transformer_layer_cls_to_wrap: Qwen2DecoderLayer\n"
+            },
+            "Could not find the transformer layer class Qwen2DecoderLayer",
+        ),
+    ],
 )
-def test_the_degrees_agree_with_megatron(
-    megatron, launch, tp, pp, ep, replicas, spare, layers, heads, inner, fine_grained, experts
-):
-    ranks, hidden = tp * pp * replicas + spare, 12 * heads[0]
-    model = {"num_hidden_layers": layers, "hidden_size": hidden, "intermediate_size": inner}
-    model |= {"num_attention_heads": heads[0], "num_key_value_heads": heads[1]}
-    model |= {"num_local_experts": experts}
-    if experts and fine_grained:
-        model |= {"intermediate_size": 24, "moe_intermediate_size": inner}
-    made = launch(model, world_size=ranks, tp=tp, pp=pp, ep=ep, framework="megatron")
-    answer = megatron[1](
-        ranks=ranks,
-        tensor_model_parallel_size=tp,
-        pipeline_model_parallel_size=pp,
-        expert_model_parallel_size=ep,
-        num_layers=layers,
-        hidden_size=hidden,
-        ffn_hidden_size=inner,
-        num_attention_heads=heads[0],
-        num_query_groups=heads[1],
-        num_moe_experts=experts,
-    )
-    assert_agree(arithmetic.check(made), answer)
+def test_the_library_refuses_what_no_rule_knows(launch, bench_for, files, words):
+    made = launch(world_size=512, **files)
+    found, asked = both_answers(made, bench_for(made))
+    assert found == []
+    [problem] = command.settled(found, asked)
+    assert words in problem.explanation
+
+
+def test_asking_counts_the_real_model_and_writes_nothing(launch, bench_for, tmp_path):
+    nvme = {"device": "nvme", "nvme_path": str(tmp_path / "swap")}
+    config = {
+        "train_batch_size": 512,
+        "zero_optimization": {"stage": 3, "offload_optimizer": nvme, "offload_param": nvme},
+        "csv_monitor": {"enabled": True, "output_path": str(tmp_path / "csv")},
+    }
+    made = launch(deepspeed=config, world_size=512, freeze=["embed_tokens"])
+    reply = bench_for(made).ask(made, frameworks.engine(made).question(made))
+    assert reply.asked.verdict == "accepted", reply
+    assert reply.parameters.total == 8_030_261_248
+    assert reply.parameters.trainable == 8_030_261_248 - 128256 * 4096
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["config.json", "ds.json"]

@@ -81,7 +81,7 @@ def test_what_the_library_accepts_is_no_problem_and_no_pass_without_a_miniature(
     [({}, 8.03), (MIXTRAL, 46.7), (CHATGLM2[:-1] + ', "tie_word_embeddings": false}', 6.24)],
 )
 def test_the_count_of_parameters(launch, model, billions):
-    assert sum(launch(model).model.parameters()) / 1e9 == pytest.approx(billions, rel=0.005)
+    assert launch(model).model.parameters().total / 1e9 == pytest.approx(billions, rel=0.005)
 
 
 @pytest.mark.parametrize(

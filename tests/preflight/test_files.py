@@ -3,7 +3,9 @@ import json
 import pytest
 
 from shardcase.errors import BadInput
-from shardcase.preflight.launch import Launch, Options
+from shardcase.preflight import frameworks, reading
+from shardcase.preflight.frameworks.deepspeed.settings import Settings
+from shardcase.preflight.launch import Options
 
 COMMENTED = """{
   // for one rank
@@ -18,9 +20,9 @@ COMMENTED = """{
 def test_deepspeeds_file_as_people_save_it(launch, tmp_path, encoding, newline):
     launch()
     (tmp_path / "saved.json").write_text(COMMENTED, encoding, newline=newline)
-    read = Launch.read(Options(tmp_path, tmp_path / "saved.json", world_size=8))
-    assert (read.micro_batch, read.stage, read.dtype) == (2, 3, "bf16")
-    assert read.offload("param") == "nvme"
+    read = reading.read(Options(tmp_path, tmp_path / "saved.json", world_size=8))
+    assert (read.micro_batch, Settings(read).stage, read.dtype) == (2, 3, "bf16")
+    assert Settings(read).offload("param") == "nvme"
 
 
 def test_a_nested_language_model(launch):
@@ -33,18 +35,19 @@ def test_a_nested_language_model(launch):
 
 def test_accelerates_file_gives_the_launch(launch):
     text = (
-        "distributed_type: DEEPSPEED\nmixed_precision: no\nnum_processes: 16\n"
+        "distributed_type: DEEPSPEED\nmixed_precision: 'no'\nnum_processes: 16\n"
         "deepspeed_config:\n  gradient_accumulation_steps: 4\n  offload_optimizer_device: cpu\n"
     )
     read = launch(accelerate=text, world_size=None)
-    assert (read.engine, read.stage, read.dtype, read.world_size) == ("deepspeed", 2, "fp32", 16)
-    assert (read.accumulation, read.offload("optimizer")) == (4, "cpu")
+    assert (frameworks.engine(read).name, read.dtype, read.world_size) == ("deepspeed", "fp32", 16)
+    assert Settings(read).stage == 2
+    assert (read.accumulation, Settings(read).offload("optimizer")) == (4, "cpu")
 
 
 def test_accelerates_file_may_name_deepspeeds(launch, tmp_path):
     (tmp_path / "z.json").write_text(COMMENTED)
     text = "distributed_type: DEEPSPEED\ndeepspeed_config:\n  deepspeed_config_file: {}\n"
-    assert launch(accelerate=text.format("configs/z.json")).stage == 3
+    assert Settings(launch(accelerate=text.format("configs/z.json"))).stage == 3
     with pytest.raises(BadInput, match=r"accelerate\.yaml:3: there is no lost\.json"):
         launch(accelerate=text.format("lost.json"))
 

@@ -4,6 +4,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from shardcase.preflight.shrinking import Cuts, Degree, shrunk
+from shardcase.reporting.preflight import text
+
 NEWEST = ["deepspeed==0.20.3"]
 ZERO2 = {
     "train_micro_batch_size_per_gpu": 2,
@@ -30,14 +33,14 @@ fsdp_config:
 def test_shrinking_keeps_the_ratio_and_what_divides(launch, kv, queries, vocabulary, degrees):
     sizes = {"num_key_value_heads": kv, "num_attention_heads": kv * queries}
     real = launch(sizes | {"vocab_size": vocabulary}).model
-    tiny = real.shrunk(degrees, (1, 1), every_expert=False)
+    tiny = shrunk(real, Cuts(Degree(*degrees), Degree(*degrees)), every_expert=False)
     large, small = degrees
     assert (tiny.kv_heads % small == 0) == (kv % large == 0)
     assert (tiny.size("vocabulary") % small == 0) == (vocabulary % large == 0)
     assert tiny.size("heads") % tiny.kv_heads == 0
     if kv % large == 0:
         assert tiny.size("heads") == tiny.kv_heads * queries
-    assert sum(tiny.parameters()) < 10_000_000
+    assert tiny.parameters().total < 10_000_000
 
 
 @pytest.mark.slow
@@ -63,7 +66,7 @@ def test_accumulation_diverges_on_one_release_and_not_on_another(preflight, shar
 def test_lora_in_bf16_gets_a_verdict(preflight, release, verdict):
     given = [f"deepspeed=={release}"]
     answer = preflight(deepspeed=ZERO2, given=given, lora_rank=8, dtype="bf16")
-    assert answer.runs[0].verdict == verdict, answer.text()
+    assert answer.runs[0].verdict == verdict, text(answer)
 
 
 @pytest.mark.slow
@@ -83,14 +86,14 @@ def test_lora_in_bf16_gets_a_verdict(preflight, release, verdict):
 )
 def test_a_healthy_launch_is_equal(preflight, options):
     answer = preflight(given=NEWEST, **options)
-    assert answer.exit_code() == 0, answer.text()
+    assert answer.exit_code() == 0, text(answer)
 
 
 @pytest.mark.slow
 def test_rounding_that_the_launch_asks_for_is_no_problem(preflight):
     coarse = {"communication_data_type": "fp16", "data_types": {"grad_accum_dtype": "bf16"}}
     answer = preflight(deepspeed=ZERO2 | coarse, given=NEWEST)
-    assert answer.exit_code() == 0, answer.text()
+    assert answer.exit_code() == 0, text(answer)
     assert sum("to be rounded" in line for line in answer.not_exercised) == 2
 
 

@@ -7,14 +7,20 @@ import typer
 
 from shardcase.cli import _shared as shared
 from shardcase.cli._shared import Strings, option
-from shardcase.preflight import command
-from shardcase.preflight.launch import FRAMEWORKS, Dtype, Launch, Options
+from shardcase.preflight import command, frameworks, reading
+from shardcase.preflight.environment import Where
+from shardcase.preflight.launch import Dtype, Options
+from shardcase.reporting.preflight import text
 
 _MOST = 10**13
 
 
 def _count(flag: str, text: str, panel: str) -> Any:
     return option(flag, "N", text, min=1, max=_MOST, rich_help_panel=panel)
+
+
+def _degree(flag: str, text: str) -> Any:
+    return option(flag, "N", text, min=1, max=10**7)
 
 
 def _script(flag: str, metavar: str | None, text: str) -> Any:
@@ -33,13 +39,20 @@ def preflight(
     tp: shared.Tp = None,
     pp: shared.Pp = None,
     ep: shared.Ep = None,
+    etp: Annotated[Count, _degree("--etp", "The ranks that cut one expert. Default: tp.")] = None,
+    sp: Annotated[Count, _degree("--sp", "The sequence-parallel (Ulysses) degree.")] = None,
+    cp: Annotated[Count, _degree("--cp", "The context-parallel degree.")] = None,
     framework: Annotated[
-        str | None, _script("--framework", "NAME[==RELEASE]", f"One of: {', '.join(FRAMEWORKS)}.")
+        str | None,
+        _script("--framework", "NAME[==RELEASE]", f"One of: {', '.join(frameworks.names())}."),
     ] = None,
     batch: Annotated[Count, _count("--batch", "The global batch.", _SCRIPT)] = None,
     micro_batch: Annotated[Count, _count("--micro-batch", "For one rank.", _SCRIPT)] = None,
     accumulation: Annotated[Count, _count("--accumulation", "Its steps.", _SCRIPT)] = None,
     dtype: Annotated[Dtype | None, _script("--dtype", None, 'For "auto".')] = None,
+    distributed_optimizer: Annotated[
+        bool, _script("--distributed-optimizer", None, "Megatron shards the optimizer.")
+    ] = False,
     bits: Annotated[Count, _count("--bits", "Quantised before the load.", _SCRIPT)] = None,
     lora_rank: Annotated[Count, _count("--lora-rank", "Only an adapter trains.", _SCRIPT)] = None,
     freeze: Annotated[
@@ -88,11 +101,15 @@ def preflight(
         tp,
         pp,
         ep,
+        etp=etp,
+        sp=sp,
+        cp=cp,
         framework=framework,
         batch=batch,
         micro_batch=micro_batch,
         accumulation=accumulation,
         dtype=dtype,
+        distributed_optimizer=distributed_optimizer,
         bits=bits,
         lora_rank=lora_rank,
         freeze=[*filter(None, freeze or ())],
@@ -101,17 +118,17 @@ def preflight(
         checkpoint_tp=checkpoint_tp,
         checkpoint_bits=checkpoint_bits,
         resume_world_size=resume_world_size,
-        resume_freeze=[*filter(None, resume_freeze)] if resume_freeze else None,
+        resume_freeze=resume_freeze and [*filter(None, resume_freeze)],
         gpu_memory=gpu_memory,
         trust_remote_code=trust_remote_code,
     )
     folder = command.preflight(
-        Launch.read(options),
-        command.Where(python, given or (), device, timeout),
+        reading.read(options),
+        Where(python, given or (), device, timeout),
         shared.say,
         arithmetic_only=arithmetic_only,
         script=script,
         out=out,
     )
-    shared.answer(as_json, folder.json(), folder.document.text())
+    shared.answer(as_json, folder.json(), text(folder.published()))
     raise typer.Exit(folder.document.exit_code())

@@ -14,6 +14,8 @@ from shardcase._support.files import read_text
 from shardcase.errors import BadInput
 
 AUTO = "auto"
+TRUE = ("true", "t", "yes", "y", "on", "1")
+FALSE = ("false", "f", "no", "n", "off", "0")
 Table = dict[str, Any]
 
 
@@ -24,12 +26,16 @@ class Config:
     path: Path = Path()
     data: Table = field(default_factory=dict)
     text: str = ""
+    """Empty for a configuration that no file holds."""
 
     def get(self, key: str) -> Any:
         above, _, last = key.rpartition(".")
-        return (self.table(above) if above else self.data).get(last)
+        return self.table(above).get(last)
 
     def table(self, key: str) -> Table:
+        """Empty if it is absent. The key "" is the whole file."""
+        if not key:
+            return self.data
         value = self.get(key)
         if value is not None and not isinstance(value, dict):
             raise self.refusal(key, "a table of keys")
@@ -40,6 +46,8 @@ class Config:
         value = self.get(key)
         if value in (None, AUTO):
             return None
+        if isinstance(value, str) and value.isdecimal():  # people put quotes round numbers
+            value = int(value)
         whole = type(value) is int or (type(value) is float and value.is_integer())
         if not whole or value < least:
             raise self.refusal(key, f"a whole number of at least {least}")
@@ -48,13 +56,16 @@ class Config:
     def flag(self, key: str) -> bool | None:
         """None if it is "auto". The words are those that pydantic takes for a bool."""
         word = str(self.get(key)).lower()
-        if word in ("true", "yes", "on", "1", "false", "no", "off", "0", "none"):
-            return word in ("true", "yes", "on", "1")
+        if word in TRUE:
+            return True
+        if word in FALSE or word == "none":
+            return False
         if word != AUTO:
             raise self.refusal(key, "true or false")
         return None
 
     def place(self, key: str) -> str:
+        """`FILE:LINE`. Each part of the key is sought from the line of the part before it."""
         at = 0
         for part in key.split("."):
             pattern = re.compile(rf"""^(?![ \t]*(#|//)).*?\b({re.escape(part)})["']?\s*:""", re.M)
@@ -68,7 +79,31 @@ class Config:
         return BadInput(f"{self.place(key)}: {key} is {self.get(key)!r}, and must be {wanted}.")
 
     def paths(self) -> Iterator[str]:
+        """Every key, at every depth."""
         return _keys(self.data, "")
+
+    def values(self) -> Iterator[tuple[str, Any]]:
+        """Every key that holds no table, with its value."""
+        return _values(self.data, "")
+
+
+def without_auto(table: Table) -> Table:
+    """A copy without the keys that the training script fills in."""
+    kept = {}
+    for name, value in table.items():
+        if isinstance(value, dict):
+            kept[name] = without_auto(value)
+        elif value != AUTO:
+            kept[name] = value
+    return kept
+
+
+def _values(table: Table, above: str) -> Iterator[tuple[str, Any]]:
+    for name, value in table.items():
+        if isinstance(value, dict):
+            yield from _values(value, f"{above}{name}.")
+        else:
+            yield f"{above}{name}", value
 
 
 def _keys(table: Table, above: str) -> Iterator[str]:
@@ -110,7 +145,9 @@ def _read(path: Path, parse: Callable[[str], Any]) -> Config:
     except (json.JSONDecodeError, hjson.HjsonDecodeError) as error:
         raise BadInput(f"{path}:{error.lineno}: cannot be read: {error.msg}.") from None
     except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        line = 1
+        if error.problem_mark:
+            line += error.problem_mark.line
         raise BadInput(f"{path}:{line}: cannot be read: {error.problem}.") from None
     except IndexError:  # hjson's answer to a comment or string that never ends
         raise BadInput(f"{path}:{len(text.splitlines())}: it is cut short.") from None

@@ -8,77 +8,64 @@ from packaging.utils import canonicalize_name
 from shardcase.corpus.catalogue import load_catalogue, select_properties
 from shardcase.corpus.loading import Case
 from shardcase.corpus.schema import LaunchConditions
-from shardcase.preflight import resuming
-from shardcase.preflight.launch import FRAMEWORKS, Launch, Options
+from shardcase.preflight import frameworks, reading, resuming
+from shardcase.preflight.launch import USUAL_NODE, Launch, Options
 from shardcase.results.preflight import KnownFault
 
 
 def traits(launch: Launch) -> set[str]:
-    """Those of `LaunchTrait` that hold for it."""
+    """The words of a case's `launch` conditions that hold for it."""
     given, model = launch.options, launch.model
-    heads, vocabulary = model.size("heads"), model.size("vocabulary")
-    resized = given.resume_world_size not in (None, launch.world_size)
-    scheduler = launch.deepspeed.get("scheduler.type") if launch.deepspeed else None
+    vocabulary = model.size("vocabulary")
     loads = given.checkpoint or given.checkpoint_tp or given.checkpoint_bits
     holds = {
-        "shardformer": launch.framework == "colossalai",
-        "colossalai-inference": launch.framework == "colossalai",
-        launch.engine: launch.framework in (None, "ms-swift") or bool(launch.deepspeed),
-        f"zero-{launch.stage}": launch.deepspeed,
-        "fsdp2": launch.engine == "fsdp" and str(launch.fsdp("version")) == "2",
         launch.dtype: True,
-        "accelerate": launch.accelerate,
         "data-parallel": launch.dp > 1,
         "tensor-parallel": launch.tp > 1,
         "pipeline": launch.pp > 1,
         "expert-parallel": launch.ep > 1,
-        "sequence-parallel": launch.sp > 1,
-        "several-nodes": several_nodes(launch),
-        "accumulation": launch.accumulates is not False,
-        "offload": launch.offload("optimizer") or launch.offload("param"),
-        "warmup": str(scheduler).startswith("Warmup"),
+        "sequence-parallel": launch.sp * launch.cp > 1,
+        "several-nodes": launch.several_nodes,
+        "accumulation": launch.accumulated != 1,
         "resume": loads or given.resume_world_size or given.resume_freeze is not None,
-        "reshard": resized or given.checkpoint_tp not in (None, launch.tp),
-        "universal": resuming.universal(launch) or (resized and launch.deepspeed),
+        "reshard": resuming.resized(launch) or given.checkpoint_tp not in (None, launch.tp),
         "lora": given.lora_rank,
         "frozen": given.lora_rank or given.freeze or given.resume_freeze,
-        "quantized": given.bits in (4, 8) or model.file.get("quantization_config"),
+        "quantized": launch.quantised,
         "experts": model.experts,
         "tied": model.tied is not False,
-        "grouped-query": model.kv_heads != heads,
+        "grouped-query": model.kv_heads != model.size("heads"),
         "uneven-vocabulary": vocabulary and vocabulary % launch.tp,
     }
-    return {name for name, value in holds.items() if value} | {launch.framework or ""}
-
-
-def several_nodes(launch: Launch) -> bool:
-    return launch.nodes > 1 if launch.nodes else launch.world_size > 8
-
-
-def meets(launch: Launch, conditions: LaunchConditions | None) -> bool:
-    return bool(conditions and conditions.hold_for(traits(launch), launch.model.type))
+    found = {name for name, value in holds.items() if value}
+    for framework in frameworks.of(launch):
+        found |= framework.traits(launch)
+    return found
 
 
 def met_sooner_or_later(options: Options, cases: Iterable[Case]) -> list[str]:
     """The ids of the cases that a launch can meet on any release, if it is also resumed."""
-    ranks = options.world_size or (None if options.accelerate else 8)
-    launch = Launch.read(replace(options, world_size=ranks))
+    if not (options.world_size or options.accelerate):
+        options = replace(options, world_size=USUAL_NODE)
+    launch = reading.read(options)
     launch.options = replace(options, resume_world_size=launch.world_size)
-    return [case.id for case in cases if meets(launch, case.file.launch)]
+    held, model = traits(launch), launch.model.type
+    return [c.id for c in cases if c.file.launch and c.file.launch.hold_for(held, model)]
 
 
 def faults(launch: Launch, packages: Mapping[str, str]) -> Iterator[KnownFault]:
-    versions = dict(packages)
+    """`packages` are the releases in use. One that is not known may have any fault."""
+    versions, held = dict(packages), traits(launch)
     if launch.framework and launch.framework_release:
-        versions[FRAMEWORKS[launch.framework]] = launch.framework_release
+        versions[frameworks.named(launch.framework).package] = launch.framework_release
+
+    def meets(when: LaunchConditions, version: str | None, fixed_in: str | None) -> bool:
+        return when.hold_for(held, launch.model.type) and when.affects(version, fixed_in)
+
     shown = set()
     for case in load_catalogue().select():
         file, version = case.file, versions.get(canonicalize_name(case.file.library))
-        if (
-            file.launch
-            and meets(launch, file.launch)
-            and file.launch.affects(version, file.fixed_in)
-        ):
+        if file.launch and meets(file.launch, version, file.fixed_in):
             shown.add(case.id)
             yield KnownFault(
                 id=case.id,
@@ -93,8 +80,9 @@ def faults(launch: Launch, packages: Mapping[str, str]) -> Iterator[KnownFault]:
     for each in select_properties(None):
         version = versions.get(canonicalize_name(each.file.library))
         for name, known in each.file.known.items():
-            when = None if known.case in shown else known.launch
-            if when and meets(launch, when) and when.affects(version, known.fixed_in):
+            if known.case in shown or not known.launch:
+                continue
+            if meets(known.launch, version, known.fixed_in):
                 yield KnownFault(
                     id=f"{each.id}/{name}",
                     library=each.file.library,
@@ -102,5 +90,5 @@ def faults(launch: Launch, packages: Mapping[str, str]) -> Iterator[KnownFault]:
                     title=known.cause,
                     remedy=known.remedy,
                     fixed_in=known.fixed_in,
-                    certain=when.certain,
+                    certain=known.launch.certain,
                 )

@@ -1,169 +1,108 @@
-"""What the installed releases accept, read from their source. Nothing is imported."""
+"""An installed library's source, read for the keys that it accepts. Nothing is imported."""
 
 import ast
-import json
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from difflib import get_close_matches
+from functools import cache
 from pathlib import Path
 
-from shardcase.environments.interpreter import Interpreter
-from shardcase.preflight.arithmetic import Findings
-from shardcase.preflight.files import AUTO, Config
-from shardcase.preflight.launch import Launch
-from shardcase.results.preflight import Problem, Remark
+from shardcase.preflight.files import Config
+from shardcase.preflight.findings import Remark
+from shardcase.results.preflight import Problem
 
-# The sections whose pydantic models forbid other keys, in the releases that have the model.
-_STRICT = {
-    "zero_optimization": ("zero/config.py", "DeepSpeedZeroConfig"),
-    "zero_optimization.offload_param": (
-        "zero/offload_config.py",
-        "DeepSpeedZeroOffloadParamConfig",
-    ),
-    "zero_optimization.offload_optimizer": (
-        "zero/offload_config.py",
-        "DeepSpeedZeroOffloadOptimizerConfig",
-    ),
-    "fp16": ("precision_config.py", "DeepSpeedFP16Config"),
-    "bf16": ("precision_config.py", "DeepSpeedBF16Config"),
-    "bfloat16": ("precision_config.py", "DeepSpeedBF16Config"),
-}
-_REMOVED = {"": "_REMOVED_TOP_LEVEL_CONFIG_KEYS", "zero_optimization.": "_REMOVED_ZERO_CONFIG_KEYS"}
-_PASSED_ON = ("optimizer.params.", "scheduler.params.")
-_COMMENT = re.compile(r"\W|_|comment")
 _NAMED = re.compile(r"""["']-{0,2}(\w+)["']|^    (\w+)(?::| =)""", re.MULTILINE)
 
 
 class Release:
     """One library in an environment. It is false if that has no such library."""
 
-    def __init__(self, interpreter: Interpreter | None, name: str) -> None:
-        self.label = f"{name} {interpreter and interpreter.version_of(name)}"
-        folders = (Path(entry, name) for entry in (interpreter.search_path if interpreter else ()))
-        self.folder = next((f for f in folders if (f / "__init__.py").is_file()), None)
+    def __init__(self, name: str, version: str | None, folder: Path | None) -> None:
+        self.label = f"{name} {version or ''}".strip()
+        self._folder = folder
 
     def __bool__(self) -> bool:
-        return self.folder is not None
+        return self._folder is not None
 
     def source(self, *patterns: str) -> str:
-        files = (f for p in patterns for f in (self.folder.glob(p) if self.folder else ()))
-        return "\n".join(file.read_text("utf-8") for file in files)
+        if not self._folder:
+            return ""
+        return _source(self._folder, patterns)
 
-    def names(self, *patterns: str) -> set[str]:
+    def has(self, file: str, words: str) -> bool:
+        """Whether its code has a rule. A release that is not at hand is taken to be the newest."""
+        return not self or words in self.source(file)
+
+    def names(self, *patterns: str) -> frozenset[str]:
         """Every string that could be a key, and every field."""
-        return {a or b for a, b in _NAMED.findall(self.source(*patterns))}
+        return _names(self.source(*patterns))
 
-    def fields(self, file: str, *classes: str) -> set[str]:
-        """Their fields, with the aliases."""
-        found = set()
-        for node in ast.parse(self.source(file)).body:
-            if isinstance(node, ast.ClassDef) and node.name in classes:
-                for line in node.body:
-                    if isinstance(line, ast.AnnAssign | ast.Assign):
-                        text = ast.unparse(line)
-                        found |= {re.split(r"\W", text)[0], *re.findall(r"alias='(\w+)'", text)}
+    def fields(self, file: str, *classes: str) -> dict[str, str]:
+        """The fields of some classes, and their aliases, each with its annotation."""
+        found: dict[str, str] = {}
+        for node in _parsed(self.source(file)):
+            if not (isinstance(node, ast.ClassDef) and node.name in classes):
+                continue
+            for line in node.body:
+                if isinstance(line, ast.AnnAssign):
+                    aliases = re.findall(r"alias='(\w+)'", ast.unparse(line))
+                    names = [ast.unparse(line.target), *aliases]
+                    found |= dict.fromkeys(names, ast.unparse(line.annotation))
+                elif isinstance(line, ast.Assign):
+                    found[ast.unparse(line.targets[0])] = ""
         return found
 
     def table_keys(self, file: str, name: str) -> set[str]:
+        """The keys of a dict at the top of a module."""
         table = re.search(rf"(?ms)^{name} = \{{.*?^\}}", self.source(file))
-        return set(re.findall(r'(?m)^    "(\w+)":', table[0] if table else ""))
+        if not table:
+            return set()
+        return set(re.findall(r'(?m)^    "(\w+)":', table[0]))
 
-
-def check(launch: Launch, interpreter: Interpreter | None) -> Findings:
-    deepspeed, accelerate = Release(interpreter, "deepspeed"), Release(interpreter, "accelerate")
-    if launch.deepspeed and launch.deepspeed.text:
-        yield from _strict_json(launch.deepspeed)
-        yield from _deepspeed(launch.deepspeed, deepspeed) if deepspeed else ()
-    if launch.accelerate and accelerate:
-        yield from _accelerate(launch.accelerate, accelerate)
-
-
-def ignored(file: Config, release: Release) -> list[str]:
-    """The keys of DeepSpeed's file that its source never names."""
-    names = _deepspeed_names(release)
-    keys = [key for key in file.paths() if not key.startswith(_PASSED_ON)]
-    return [key for key in keys if key.rpartition(".")[2] not in names]
-
-
-def _deepspeed_names(release: Release) -> set[str]:
-    folders = ("", "*/", "*/*/", "*/*/*/")
-    files = [f"{folder}{name}" for folder in folders for name in ("*config.py", "constants.py")]
-    return release.names(*files, "module_inject/auto_ep_presets/base.py")
-
-
-def _near(key: str, names: Collection[str]) -> Sequence[str]:
-    lower = [name for name in names if name.islower()]
-    return get_close_matches(key.rpartition(".")[2].lower(), lower, n=1, cutoff=0.8)
-
-
-def _refused(file: Config, key: str, release: Release, names: Collection[str]) -> Problem:
-    near = _near(key, names)
-    return Problem(
-        explanation=f"{file.place(key)}: {release.label} refuses the unknown key {key}.",
-        remedy=f"Did you mean {near[0]}?" if near else "Remove it, or use a release that has it.",
-    )
-
-
-def _ignores(file: Config, key: str, release: Release, names: Collection[str]) -> Remark:
-    near = "".join(f" Did you mean {name}?" for name in _near(key, names))
-    return Remark(f"{file.place(key)}: {release.label} ignores the unknown key {key}.{near}")
-
-
-def _deepspeed(file: Config, release: Release) -> Findings:
-    settled: list[str] = []
-    for above, table in _REMOVED.items():
-        for name in sorted(release.table_keys("runtime/config.py", table)):
-            if (key := above + name) in file.paths():
-                settled.append(key)
-                yield Problem(
-                    explanation=f"{file.place(key)}: {release.label} has removed {key}, and "
-                    "refuses a file that has it.",
-                    remedy="Remove it, or use an earlier release.",
-                )
-    for section, (source, model) in _STRICT.items():
-        fields = release.fields(f"runtime/{source}", model)
-        inside = [key for key in file.paths() if key.rpartition(".")[0] == section]
-        for key in inside if fields else ():
-            # The models drop a value of "auto" before they look at its key.
-            if (
-                key.rpartition(".")[2] not in fields
-                and key not in settled
-                and file.get(key) != AUTO
-            ):
-                settled.append(key)
-                yield _refused(file, key, release, fields)
-        for name in sorted(fields & file.data.keys()) if section == "zero_optimization" else ():
-            if name not in release.names("runtime/constants.py"):
-                yield Remark(
-                    f"{file.place(name)}: {name} is ignored here. It belongs in {section}."
-                )
-    names = _deepspeed_names(release)
-    for key in ignored(file, release):
-        if not any(f"{key}.".startswith(f"{known}.") for known in settled):
-            settled.append(key)
-            if not _COMMENT.match(key.rpartition(".")[2]):
-                yield _ignores(file, key, release, names)
-
-
-def _accelerate(file: Config, release: Release) -> Findings:
-    fields = release.fields("commands/config/config_args.py", "BaseConfig", "ClusterConfig")
-    names = release.names("commands/launch.py", "commands/config/cluster.py", "utils/launch.py")
-    for key in file.paths():
-        section, _, name = key.rpartition(".")
-        prefixed = f"{section.removesuffix('config')}{name}"
-        if not section and name not in fields | {"fp16", "dynamo_backend"}:
-            yield _refused(file, key, release, fields)
-        elif section in fields and not names & {name, prefixed}:
-            yield _ignores(file, key, release, names)
-
-
-def _strict_json(file: Config) -> Iterator[Remark]:
-    if file.path.suffix in (".yaml", ".yml") or AUTO not in map(file.get, file.paths()):
-        return
-    try:
-        json.loads(file.text)
-    except json.JSONDecodeError as error:
-        yield Remark(
-            f"{file.path}:{error.lineno}: DeepSpeed can read this, but Trainer and accelerate, "
-            'which fill in "auto", read strict JSON: no comments, and no trailing commas.'
+    def refuses(self, file: Config, key: str, names: Collection[str]) -> Problem:
+        return Problem(
+            explanation=f"{file.place(key)}: {self.label} refuses the unknown key {key}.",
+            remedy=did_you_mean(key, names) or "Remove it, or use a release that has it.",
         )
+
+    def ignores(self, file: Config, key: str, names: Collection[str]) -> Remark:
+        text = f"{file.place(key)}: {self.label} ignores the unknown key {key}."
+        return Remark(f"{text} {did_you_mean(key, names)}".strip())
+
+
+class Releases:
+    """The libraries of one environment. With no arguments, of none."""
+
+    def __init__(
+        self, packages: Mapping[str, str] | None = None, search_path: Sequence[str] = ()
+    ) -> None:
+        self.packages = dict(packages or {})
+        self._search_path = search_path
+
+    def __getitem__(self, name: str) -> Release:
+        folders = (Path(entry, name) for entry in self._search_path)
+        folder = next((each for each in folders if (each / "__init__.py").is_file()), None)
+        return Release(name, self.packages.get(name), folder)
+
+
+def did_you_mean(key: str, names: Collection[str]) -> str:
+    """A sentence that names the nearest key, or nothing."""
+    lower = [name for name in names if name.islower()]
+    near = get_close_matches(key.rpartition(".")[2].lower(), lower, n=1, cutoff=0.8)
+    return "".join(f"Did you mean {name}?" for name in near)
+
+
+@cache
+def _source(folder: Path, patterns: tuple[str, ...]) -> str:
+    files = (file for pattern in patterns for file in folder.glob(pattern))
+    return "\n".join(file.read_text("utf-8") for file in files)
+
+
+@cache
+def _names(source: str) -> frozenset[str]:
+    return frozenset(string or field for string, field in _NAMED.findall(source))
+
+
+@cache
+def _parsed(source: str) -> list[ast.stmt]:
+    return ast.parse(source).body

@@ -1,43 +1,53 @@
-"""A checkpoint, or a planned resume, against the launch."""
+"""A checkpoint, or a planned resume, against the launch: the rules that every framework has."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from shardcase.diagnosis.checkpoints.description import Checkpoint
-from shardcase.diagnosis.checkpoints.folders import inspect
 from shardcase.preflight import arithmetic
+from shardcase.preflight.findings import Findings, Remark
+from shardcase.preflight.framework import Framework
 from shardcase.preflight.launch import Launch
-from shardcase.results.preflight import Problem, Remark
+from shardcase.results.preflight import Problem
 
 _PER_RANK = ("sat", "megatron", "deepspeed", "deepspeed-zero")
 """The formats in which each rank loads the file that has its number."""
-_UNIVERSAL = (
+TO_UNIVERSAL = (
     "Convert the checkpoint with `python -m deepspeed.checkpoint.ds_to_universal`, and set "
     '"checkpoint": {"load_universal": true}.'
 )
-_SAME_SET = (
-    "Freeze the same parameters as the run that saved, before deepspeed.initialize. To change "
-    "them, load the weights alone (load_module_only=True), and start a new optimizer."
-)
 
 
-def described(launch: Launch) -> Checkpoint | None:
+def described(launch: Launch, engine: Framework) -> Checkpoint | None:
     """The folder as `inspect` reads it, or what the options say of one that is not at hand."""
     given = launch.options
     if given.checkpoint:
-        checkpoint = inspect(given.checkpoint)
+        from shardcase.diagnosis.checkpoints.folders import inspect  # slow, and seldom needed
+
+        checkpoint = inspect(engine.loaded_step(launch, given.checkpoint))
     elif given.checkpoint_tp or given.checkpoint_bits:
         checkpoint = Checkpoint("sat", Path("the checkpoint"))
     else:
         return None
     checkpoint.tensor_parallel = given.checkpoint_tp or checkpoint.tensor_parallel
     if given.checkpoint_bits:
-        checkpoint.packing = f"int{given.checkpoint_bits}" if given.checkpoint_bits < 16 else None
+        checkpoint.packing = _packing(given.checkpoint_bits)
     return checkpoint
 
 
-def check(launch: Launch, checkpoint: Checkpoint | None) -> arithmetic.Findings:
-    yield from _planned(launch)
+def resized(launch: Launch) -> Launch | None:
+    """The launch as it is resumed, if that is on another number of ranks."""
+    ranks = launch.options.resume_world_size
+    if ranks is None or ranks == launch.world_size:
+        return None
+    return replace(launch, world_size=ranks)
+
+
+def check(launch: Launch, engine: Framework, checkpoint: Checkpoint | None) -> Findings:
+    yield from _frozen_set(launch)
+    if later := resized(launch):
+        yield from _other_ranks(launch, later, engine)
     if not checkpoint:
         return
     for problem in checkpoint.problems:
@@ -47,149 +57,94 @@ def check(launch: Launch, checkpoint: Checkpoint | None) -> arithmetic.Findings:
         )
     if checkpoint.format in _PER_RANK:
         yield from _degrees(launch, checkpoint)
-        yield from _packing(launch, checkpoint)
-    if checkpoint.format == "deepspeed-zero" and launch.deepspeed:
-        yield from _zero(launch, checkpoint)
-    if launch.deepspeed and checkpoint.format == "deepspeed-universal" and not universal(launch):
-        yield Problem(
-            explanation=f"{checkpoint.path} is a universal checkpoint, and the launch does not "
-            "ask for one.",
-            remedy='Set "checkpoint": {"load_universal": true}.',
-        )
+        if launch.options.checkpoint or launch.options.checkpoint_bits:
+            yield from _same_packing(launch, checkpoint)
 
 
-def universal(launch: Launch) -> bool:
-    return bool(launch.deepspeed and launch.deepspeed.flag("checkpoint.load_universal"))
-
-
-def _elastic(launch: Launch) -> bool:
-    zero = launch.deepspeed.get("zero_optimization") if launch.deepspeed else None
-    return launch.stage < 3 and isinstance(zero, dict) and bool(zero.get("elastic_checkpoint"))
-
-
-def _planned(launch: Launch) -> arithmetic.Findings:
-    given, zero = launch.options, launch.deepspeed and launch.stage
-    if given.resume_freeze is not None and set(given.resume_freeze) != set(given.freeze):
-        before, after = (
-            ", ".join(each) or "nothing" for each in (given.freeze, given.resume_freeze)
-        )
-        kept = "ZeRO's flat partitions have" if zero else "The optimizer's state has"
-        yield Problem(
-            explanation=f"The run freezes {before}, and the resume {after}. {kept} the size of "
-            "the trainable set that saved, so the load or the first step fails.",
-            remedy=_SAME_SET if zero else "Freeze the same parameters, or start a new optimizer.",
-        )
-    if (ranks := given.resume_world_size) in (None, launch.world_size):
+def _frozen_set(launch: Launch) -> Iterator[Problem]:
+    before, after = launch.options.freeze, launch.options.resume_freeze
+    if after is None or set(after) == set(before):
         return
-    assert ranks
-    dp, rest = divmod(ranks, launch.model_ranks)
-    if rest:
+    remedy = "Freeze the same parameters, or start a new optimizer."
+    if launch.deepspeed:
+        remedy = f"{remedy} For a new one, load the weights alone (load_module_only=True)."
+    yield Problem(
+        explanation=f"The run freezes {', '.join(before) or 'nothing'}, and the resume "
+        f"{', '.join(after) or 'nothing'}. The optimizer's state has the size of the trainable set "
+        "that saved, so the load or the first step fails.",
+        remedy=remedy,
+    )
+
+
+def _other_ranks(launch: Launch, later: Launch, engine: Framework) -> Findings:
+    ranks, together = later.world_size, launch.model_ranks
+    if ranks % together:
         yield Problem(
-            explanation=f"The resume's {ranks} ranks are not a multiple of the "
-            f"{launch.model_ranks} that hold one model.",
-            remedy=f"Resume on {arithmetic.nearest(ranks, lambda n: not n % launch.model_ranks)}.",
+            explanation=f"The resume's {ranks} ranks are not a multiple of the {together} that "
+            "hold one model.",
+            remedy=f"Resume on {arithmetic.multiples(ranks, together)}.",
         )
         return
-    if not any(arithmetic.batch(launch, launch.dp)):
-        for problem in arithmetic.batch(launch, dp):
-            explanation = f"Resumed on {ranks} ranks: {problem.explanation}"
-            yield Problem(explanation=explanation, remedy=problem.remedy)
+    if not any(engine.check_batch(launch)):
+        for found in engine.check_batch(later):
+            if isinstance(found, Problem):
+                explanation = f"Resumed on {ranks} ranks: {found.explanation}"
+                yield Problem(explanation=explanation, remedy=found.remedy)
     if not launch.batch:
         yield Remark(
-            f"On {ranks} ranks the batch is {dp}/{launch.dp} of what it was, unless the "
+            f"On {ranks} ranks the batch is {later.dp}/{launch.dp} of what it was, unless the "
             "micro-batch or the accumulation changes too."
-        )
-    if zero and not (universal(launch) or _elastic(launch)):
-        yield Problem(
-            explanation=f"ZeRO stage {launch.stage} saves one partition for each of {launch.dp} "
-            f"data-parallel ranks, and {dp} cannot load them.",
-            remedy=f"Resume on {launch.world_size} ranks. Or: {_UNIVERSAL}",
         )
 
 
 def _degrees(launch: Launch, checkpoint: Checkpoint) -> Iterator[Problem]:
-    saved = {
-        "tp": (checkpoint.tensor_parallel, launch.tp),
-        "pp": (checkpoint.pipeline_parallel, launch.pp),
-        "ep": (checkpoint.expert_parallel, launch.ep),
-    }
+    degrees = {"tp": (checkpoint.tensor_parallel, launch.tp)}
     # DeepSpeed has a file for each layer and each expert, whichever rank held it.
-    degrees = ["tp"] if checkpoint.format.startswith("deepspeed") else saved
-    for name in degrees:
-        theirs, ours = saved[name]
-        if theirs in (None, ours):
+    if not checkpoint.format.startswith("deepspeed"):
+        degrees["pp"] = checkpoint.pipeline_parallel, launch.pp
+        degrees["ep"] = checkpoint.expert_parallel, launch.ep
+    rows = launch.model.size("vocabulary")
+    for name, (saved, ours) in degrees.items():
+        if saved is None or saved == ours:
             continue
-        assert theirs
-        rows = launch.model.size("vocabulary") if name == "tp" else None
-        shapes = rows and (
-            f" A shard has {rows} / {theirs} = {rows // theirs} rows of the embedding, and a rank "
-            f"expects {rows // ours}."
-        )
-        reshard = f"Reshard the checkpoint from {theirs} to {ours}."
-        yield Problem(
-            explanation=f"{checkpoint.path} was saved at {name} {theirs}, and the launch has "
-            f"{name} {ours}.{shapes or ''}",
-            remedy=f"{_UNIVERSAL if checkpoint.zero_stage else reshard} Or use {name} {theirs}.",
-        )
-
-
-def _packing(launch: Launch, checkpoint: Checkpoint) -> Iterator[Problem]:
-    bits = launch.options.bits
-    wanted = f"int{bits}" if bits and bits < 16 else None
-    unsure = checkpoint.packing not in (None, "int4", "int8") and wanted
-    if (
-        checkpoint.packing == wanted
-        or unsure
-        or not (launch.options.checkpoint or launch.options.checkpoint_bits)
-    ):
-        return
-    hidden = launch.model.size("hidden")
-    widths = [hidden and hidden // (2 if p == "int4" else 1) for p in (checkpoint.packing, wanted)]
-    columns = f" A weight has {widths[0]} columns in it, and {widths[1]} in the model."
-    yield Problem(
-        explanation=f"{checkpoint.path} holds {checkpoint.packing or 'unquantised'} weights, and "
-        f"the model is built for {wanted or 'unquantised'} ones.{columns * (len(set(widths)) > 1)}",
-        remedy=f"Reshard the unquantised checkpoint first, and then quantise each shard to "
-        f"{wanted}. Or load it unquantised and quantise the model afterwards, without "
-        "from_quantized_checkpoint."
-        if wanted
-        else f"Build the model as {checkpoint.packing}, and say so with --bits.",
-    )
-
-
-def _zero(launch: Launch, checkpoint: Checkpoint) -> arithmetic.Findings:
-    path, given, stage = checkpoint.path, launch.options, checkpoint.zero_stage
-    if universal(launch):
-        yield Problem(
-            explanation=f"load_universal is set, and {path} is not a universal checkpoint.",
-            remedy=_UNIVERSAL,
-        )
-    elif stage and launch.stage and (stage == 3) != (launch.stage == 3):
-        yield Problem(
-            explanation=f"{path} was saved at ZeRO stage {stage}, whose partitions stage "
-            f"{launch.stage} cannot read.",
-            remedy=f"Use stage {stage}, or start a new run from the weights of zero_to_fp32.py.",
-        )
-    elif launch.stage and checkpoint.world_size and not _elastic(launch):
-        shards = (checkpoint.tensor_parallel or 1) * (checkpoint.pipeline_parallel or 1)
-        if (dp := checkpoint.world_size // shards) != (ours := launch.dp * launch.sp):
-            yield Problem(
-                explanation=f"{path} has ZeRO partitions for {dp} data-parallel ranks, and the "
-                f"launch has {ours}.",
-                remedy=f"Launch on {dp * launch.tp * launch.pp} ranks. Or: {_UNIVERSAL}",
+        text = f"{checkpoint.path} was saved at {name} {saved}, and the launch has {name} {ours}."
+        if name == "tp" and rows:
+            text += (
+                f" A shard has {rows} / {saved} = {rows // saved} rows of the embedding, and a "
+                f"rank expects {rows // ours}."
             )
-    if not (saved := checkpoint.trainable_elements):
+        remedy = f"Reshard the checkpoint from {saved} to {ours}."
+        if checkpoint.zero_stage:
+            remedy = TO_UNIVERSAL
+        yield Problem(explanation=text, remedy=f"{remedy} Or use {name} {saved}.")
+
+
+def _packing(bits: int | None) -> str | None:
+    if bits and bits < 16:
+        return f"int{bits}"
+    return None
+
+
+def _same_packing(launch: Launch, checkpoint: Checkpoint) -> Iterator[Problem]:
+    saved, wanted = checkpoint.packing, _packing(launch.options.bits)
+    if saved == wanted:
         return
-    if given.trainable and given.trainable != saved:
-        yield Problem(
-            explanation=f"{path} has optimizer state for {saved:,} trainable elements, and the "
-            f"launch trains {given.trainable:,}. The load or the first step fails.",
-            remedy=_SAME_SET,
+    if wanted and saved not in (None, "int4", "int8"):  # it may be that many bits, by another name
+        return
+    text = (
+        f"{checkpoint.path} holds {saved or 'unquantised'} weights, and the model is built for "
+        f"{wanted or 'unquantised'} ones."
+    )
+    hidden = launch.model.size("hidden")
+    if hidden and saved == "int4":
+        text += f" A weight has {hidden // 2} columns in it, and {hidden} in the model."
+    elif hidden and wanted == "int4":
+        text += f" A weight has {hidden} columns in it, and {hidden // 2} in the model."
+    remedy = f"Build the model as {saved}, and say so with --bits."
+    if wanted:
+        remedy = (
+            f"Reshard the unquantised checkpoint first, and then quantise each shard to {wanted}. "
+            "Or load it unquantised and quantise the model afterwards, without "
+            "from_quantized_checkpoint."
         )
-    whole = 0 if given.trainable or given.freeze else sum(launch.model.parameters() or ())
-    if whole and (saved < whole / 2) != bool(given.lora_rank):
-        trains = "an adapter" if given.lora_rank else f"all of about {whole:,}"
-        yield Remark(
-            f"{path} has optimizer state for {saved:,} trainable elements, and the launch "
-            f"seems to train {trains}. A resume needs the same set. --trainable checks it."
-        )
+    yield Problem(explanation=text, remedy=remedy)

@@ -1,6 +1,6 @@
-"""The format of preflight.json, version 1, and its lines for a reader."""
+"""The format of preflight.json, version 1."""
 
-from textwrap import fill
+from typing import Literal
 
 from pydantic import Field
 
@@ -18,10 +18,6 @@ class Problem(Record):
     remedy: str
 
 
-class Remark(str):
-    """A warning: it does not stop the launch, but may not be what was meant."""
-
-
 class Memory(Record):
     """An estimate for one rank, in bytes."""
 
@@ -37,16 +33,6 @@ class Memory(Record):
     @property
     def on_device(self) -> int:
         return self.weights + self.gradients + self.optimizer - self.offloaded
-
-    def line(self) -> str:
-        sizes = (self.weights, self.gradients, self.optimizer, self.offloaded, self.on_device)
-        weights, gradients, optimizer, offloaded, total = (f"{size / GIB:.1f}" for size in sizes)
-        return (
-            f"About {total} GiB on each GPU, for {self.parameters / 1e9:.3g} billion parameters: "
-            f"weights {weights}, gradients {gradients}, Adam {optimizer}"
-            f"{f', less {offloaded} offloaded' * bool(self.offloaded)}. "
-            f"It leaves out {self.leaves_out}."
-        )
 
 
 class KnownFault(Record):
@@ -73,6 +59,16 @@ class KnownFault(Record):
         return Problem(explanation=" ".join(filter(None, words)), remedy=self.advice())
 
 
+class Asked(Record):
+    """What the installed libraries said to the launch's files, at its real size."""
+
+    verdict: Literal["accepted", "refused", "unanswered"]
+    libraries: list[str]
+    """All that accepted it, or the one that refused."""
+    message: str | None = None
+    """The refusal, or why there is no answer."""
+
+
 class Row(Record):
     name: str
     launch: str
@@ -88,9 +84,10 @@ class Preflight(Document):
     known: list[KnownFault] = Field(default_factory=list)
     packages: dict[str, str] = Field(default_factory=dict)
     """The releases whose rules and code were used."""
+    asked: Asked | None = None
     miniature: list[Row] = Field(default_factory=list)
     runs: list[VerifiedRun] = Field(default_factory=list)
-    """The miniature against one rank of plain torch."""
+    """The miniature against its reference on one rank."""
     ablations: dict[str, str] = Field(default_factory=dict)
     """If it was not equal, its verdict without each option."""
     not_exercised: list[str] = Field(default_factory=list)
@@ -99,46 +96,15 @@ class Preflight(Document):
         if self.problems:
             return Exit.UNEXPECTED
         equal = {run.verdict for run in self.runs} == {"equal"} and not self.incomplete
-        return Exit.AS_EXPECTED if equal else Exit.COULD_NOT_RUN
+        if equal:
+            return Exit.AS_EXPECTED
+        return Exit.COULD_NOT_RUN
 
-    def text(self) -> str:
-        rows = [Row(name="", launch="launch", miniature="miniature"), *self.miniature]
-        left, middle = (max(len(getattr(row, key)) for row in rows) for key in ("name", "launch"))
-        table = [f"  {r.name:{left}}  {r.launch:{middle}}  {r.miniature}" for r in rows]
-        verdicts = [f"  {line}" for run in self.runs for line in run.lines()]
-        verdicts += [f"  Without {name}: {verdict}" for name, verdict in self.ablations.items()]
-        stack = ", ".join(f"{name} {version}" for name, version in self.packages.items())
-        sections = {
-            "Problems": [_item(p.explanation, f"Remedy: {p.remedy}") for p in self.problems],
-            "Warnings": [*map(_item, self.warnings)],
-            "Memory": [_item(self.memory.line())] if self.memory else [],
-            "Known faults that this launch can meet": [
-                _item(f"{k.id}: {k.title}", f"Remedy: {k.advice()}") for k in self.known
-            ],
-            f"Miniature{f', on {stack}' * bool(stack)}": self.miniature and table + verdicts,
-            "Not exercised": [*map(_item, self.not_exercised)],
-        }
-        count = len(self.problems)
-        last = {
-            Exit.UNEXPECTED: f"{count} problem{'s' * (count != 1)}.",
-            Exit.AS_EXPECTED: "No problem found, and the miniature trains as plain torch does.",
-            Exit.COULD_NOT_RUN: "The arithmetic holds, but the miniature gave no verdict."
-            if self.runs
-            else "The arithmetic holds, but no miniature ran.",
-        }[self.exit_code()]
-        shown = ("\n".join([title, *map(str, lines)]) for title, lines in sections.items() if lines)
-        return "\n\n".join([*shown, last])
-
-
-def _item(*paragraphs: str) -> str:
-    return "\n".join(
-        fill(
-            text,
-            100,
-            initial_indent="    " if number else "  - ",
-            subsequent_indent="    ",
-            break_long_words=False,
-            break_on_hyphens=False,
-        )
-        for number, text in enumerate(paragraphs)
-    )
+    @property
+    def verdict(self) -> Literal["passed", "problems", "could-not-tell"]:
+        """The exit code as a word."""
+        if self.problems:
+            return "problems"
+        if self.exit_code() == Exit.AS_EXPECTED:
+            return "passed"
+        return "could-not-tell"
