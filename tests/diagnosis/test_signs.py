@@ -18,6 +18,7 @@ ERRORS = {
         ("ModuleNotFoundError: No module named 'einops'", "which python torchrun"),
         ("ModuleNotFoundError: No module named 'amp_C'", "Build Apex"),
         ("ModuleNotFoundError: No module named 'megatron.legacy'", "PYTHONPATH"),
+        ("NameError: name 'ToyConfig' is not defined", "package that has", "lib/a.py:build"),
         ("PackageNotFoundError: No package metadata was found for optimum", "pip install"),
     ],
     "version-mismatch": [
@@ -86,6 +87,7 @@ ERRORS = {
     ],
     "scheduler-mismatch": [
         ("ValueError: Tried to step 9 times. The specified number of total steps is 8", "prepare"),
+        ("TypeError: BF16_Optimizer is not an Optimizer", "as lr_scheduler"),
     ],
     "index-out-of-range": [("RuntimeError: CUDA error: device-side assert triggered", "token id")],
     "zero3-module-order": [("RuntimeError: still have inflight params [3]", "leaf_modules")],
@@ -97,7 +99,11 @@ ERRORS = {
         ("ValueError: Target modules {'q'} not found in the base model.", "all-linear"),
     ],
     "nccl-transport": [("DistBackendError: NCCL error, unhandled system error", "NCCL_DEBUG")],
-    "launch": [("ValueError: Please use `FORCE_TORCHRUN=1` to launch it.", "torchrun")],
+    "launch": [
+        ("ValueError: Please use `FORCE_TORCHRUN=1` to launch it.", "torchrun"),
+        ("RuntimeError: CUDA error: initialization error", "with spawn"),
+        ("AssertionError: n_gpu: 2, local_world_size: 3", "NPROC_PER_NODE"),
+    ],
     "unknown-model-type": [("ValueError: Processor was not found", "Upgrade transformers")],
 }  # fmt: skip
 ROWS = [(kind, row[0], row[1], row[2:]) for kind, rows in ERRORS.items() for row in rows]
@@ -183,6 +189,7 @@ def test_what_python_and_torch_really_raise(kind, provoke):
     [
         traceback("AttributeError: 'NoneType' object has no attribute 'shape'", "a.py:forward"),
         traceback("KeyError: 'poem'", "a.py:forward"),
+        traceback("AssertionError: No scope is open. Please use `open_scope`.", "a.py:forward"),
         traceback("ValueError: zip() argument 2 is longer than argument 1", "a.py:pair"),
         traceback("RuntimeError: stack expects each tensor to be equal size", "a.py:forward"),
         traceback("ValueError: it broke", "toy/options.py:__post_init__", "a.py:b", "c.py:d"),
@@ -223,6 +230,17 @@ def test_missing_training_state_is_not_a_missing_weight(key, remedy):
     (finding,) = findings(f"RuntimeError: Missing key in checkpoint state_dict: {key}.")
     assert finding.kind == "missing-keys"
     assert remedy in finding.claim.remedy
+
+
+@pytest.mark.parametrize(
+    ("error", "remedy"),
+    [
+        ("Unrecognized configuration class Toy for this kind of AutoModel", "Load it with the"),
+        ("Unrecognized model in out. Should have a `model_type` key in its", "Check that the path"),
+    ],
+)
+def test_a_wrong_class_or_folder_is_suspected_before_an_old_release(error, remedy):
+    assert findings(f"ValueError: {error}")[0].claim.remedy.startswith(remedy)
 
 
 def test_a_weight_that_zero_3_took_away_before_the_recomputation():

@@ -195,6 +195,18 @@ _WITHOUT_A_LAUNCHER = (
         Weight.CERTAIN,
     ),
     Sign(
+        r"CUDA error: initialization error",
+        "CUDA could not start in this process, as when it was forked after its parent used CUDA.",
+        "Use CUDA only inside the launched function, not in a notebook's earlier cells or in a "
+        "data loader's workers, or start the processes with spawn.",
+        Weight.POSSIBLE,
+    ),
+    Sign(
+        r"n_gpu: (?P<gpus>\d+), local_world_size: (?P<ranks>\d+)",
+        "This node's {gpus} GPUs cannot be shared out evenly among its {ranks} ranks.",
+        "Make NPROC_PER_NODE divide the number of GPUs in CUDA_VISIBLE_DEVICES.",
+    ),
+    Sign(
         r"Caught \w+ in replica \d+ on device",
         "One process drives several GPUs through nn.DataParallel, which many models do not "
         "survive. Trainer falls back on it when no launcher started the script.",

@@ -49,7 +49,8 @@ _REMEDY = (
 )
 _SAME_OPTIMIZER = (
     "An optimizer saves no state for a parameter that was frozen or never got a gradient. Freeze "
-    "that parameter here too, use the optimizer of the saved run, or load the model alone."
+    "that parameter here too, use the optimizer of the saved run, or load the model alone. If "
+    "the key has a number in place of a name, the loader asks wrongly: upgrade it."
 )
 _ON_ONE_SIDE = (
     r"(?:missing|unexpected).(?:\w+ )?(?:keys?|tensors?|parameters|weights)\b"

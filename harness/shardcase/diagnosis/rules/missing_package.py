@@ -66,6 +66,14 @@ _SIGNS = (
         Weight.POSSIBLE,
     ),
     Sign(
+        r"NameError: name '(?P<name>[A-Z]\w+|torch|deepspeed|peft|bnb|wandb)' is not defined",
+        "A library uses {name} without having imported it, as when an optional package is absent.",
+        "Install the package that has {name}, then restart Python. If it is there, upgrade the "
+        "library that raised the error.",
+        Weight.POSSIBLE,
+        where=r"-packages/[^\n]*\n(?:[^\n]*\n){0,2}NameError",
+    ),
+    Sign(
         r"Error: (?P<said>.{0,200}?(?:is not installed|[Pp]lease install|pip3? install).{0,120})",
         "A library asks for a package that is absent or too old: {said}",
         _INSTALL,

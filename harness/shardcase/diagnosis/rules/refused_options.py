@@ -100,7 +100,7 @@ _SIGNS = (
         Weight.REMOTE,
     ),
     Sign(
-        r"(?:Value|Assertion)Error: (?P<said>.{0,200}?(?:[Pp]lease (?:set|specify|enable|use) [`-]"
+        r"(?:Value|Assertion)Error: (?P<said>.{0,200}?(?:[Pp]lease (?:set|specify|enable) [`-]"
         r"|You (?:cannot|can't) specify|you didn't pass an? `).{0,200})",
         "The library refuses these options: {said}",
         f"{_AS_IT_SAYS} If the command is from another release's docs, they may have new names.",

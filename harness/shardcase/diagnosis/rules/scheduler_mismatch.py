@@ -32,6 +32,13 @@ _SIGNS = (
         Weight.CERTAIN,
     ),
     Sign(
+        r"(?P<name>DeepSpeedZeroOptimizer\w*|FP16_\w*Optimizer|BF16_Optimizer) is not an Optimizer",
+        "One of torch's schedulers was given DeepSpeed's {name}, which only wraps an optimizer.",
+        "Build it on the inner optimizer and pass it to deepspeed.initialize as lr_scheduler, or "
+        "name one of DeepSpeed's own schedulers in the configuration.",
+        Weight.CERTAIN,
+    ),
+    Sign(
         r"param 'initial_lr' is not specified",
         "The scheduler resumes at a later step, and the optimizer's state was not loaded.",
         "Load the optimizer first, or build the scheduler with last_epoch=-1 and load its state.",

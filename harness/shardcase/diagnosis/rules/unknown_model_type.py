@@ -15,17 +15,9 @@ _STATED = {
         Weight.CERTAIN,
         "The installed transformers has no model type {type!r}.",
     ),
-    Wording("Unrecognized configuration class {:text} for this kind of AutoModel"): (
-        Weight.CERTAIN,
-        "The model's configuration is not registered with this Auto class.",
-    ),
     Wording("Unrecognized configuration class {:text} to build an AutoTokenizer"): (
         Weight.CERTAIN,
         "No tokenizer is registered for the model's configuration.",
-    ),
-    Wording("Should have a 'model_type' key in its"): (
-        Weight.LIKELY,
-        "config.json names no model_type. The same is said when the folder has no config.json.",
     ),
     Wording("Tokenizer class {tokenizer:name} does not exist or is not currently imported"): (
         Weight.LIKELY,
@@ -74,6 +66,18 @@ _STATED = {
         "tokenizer.json is in a newer format than the installed tokenizers reads.",
     ),
 }
+_OTHER_CLASS = {
+    Wording("Unrecognized configuration class {:text} for this kind of AutoModel"): (
+        Weight.CERTAIN,
+        "The model's configuration is not registered with this Auto class.",
+    ),
+}
+_NO_TYPE = {
+    Wording("Should have a 'model_type' key in its"): (
+        Weight.LIKELY,
+        "config.json names no model_type. The same is said when the folder has no config.json.",
+    ),
+}
 _IMPORTS = tuple(
     Wording(template.replace("LIBRARY", library))
     for library in ("transformers", "diffusers")
@@ -98,7 +102,7 @@ _OF_A_TRAINER = (
         "Check the name against its list of models, or upgrade the trainer.",
     ),
 )
-WORDINGS = (*_STATED, *_IMPORTS, *_TABLE, _KEY)
+WORDINGS = (*_STATED, *_OTHER_CLASS, *_NO_TYPE, *_IMPORTS, *_TABLE, _KEY)
 
 _UNKNOWN = (
     r"(?:unknown|unsupported|unrecognized) (?:model.type|(?:model )?architecture)"
@@ -111,11 +115,18 @@ _REMEDY = (
     "checkpoint brings its own modelling code and you trust it, pass trust_remote_code=True, with "
     "an Auto class that its auto_map lists."
 )
+_USE_ITS_CLASS = (
+    "Load it with the class under `architectures` in config.json, or that kind's Auto class. A "
+    "multimodal or encoder-decoder model is no AutoModelForCausalLM."
+)
+_CHECK_THE_FOLDER = "Check that the path is the model's own folder, with its config.json."
 
 
 def examine(evidence: Evidence) -> Iterator[Claim]:
     log = evidence.log
     yield from stated(log, _STATED, _REMEDY)
+    yield from stated(log, _OTHER_CLASS, f"{_USE_ITS_CLASS} Otherwise: {_REMEDY}")
+    yield from stated(log, _NO_TYPE, f"{_CHECK_THE_FOLDER} Otherwise: {_REMEDY}")
     yield from claims(evidence, _OF_A_TRAINER)
     yield from suggested(evidence, _REMEDY, _UNKNOWN)
     for fields in log.said(*_IMPORTS):

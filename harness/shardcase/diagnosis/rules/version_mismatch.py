@@ -71,9 +71,9 @@ _SIGNS = (
         Weight.POSSIBLE,
     ),
     Sign(
-        r"The following `model_kwargs` are not used by the model: (?P<names>\[.{1,200}?\])",
+        r"following .model_kwargs. are not used by the model: (?P<names>\[.{1,200}?\])",
         "generate() is given {names}, which this model and release do not take.",
-        f"Leave them out of the call. If a library passes them: {_ALIGN}",
+        f"Correct their spelling, or leave them out. If a library passes them: {_ALIGN}",
         Weight.POSSIBLE,
     ),
     Sign(

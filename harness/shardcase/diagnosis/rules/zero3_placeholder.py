@@ -50,8 +50,8 @@ _LOAD_WHOLE = (
     "engine.load_checkpoint, or inside deepspeed.zero.GatheredParameters(..., modifier_rank=0)."
 )
 _THROUGH_ENGINE = (
-    "Call the model through its engine, build it outside zero.Init, or touch the weight inside "
-    "deepspeed.zero.GatheredParameters."
+    "Start the job under a launcher and call the model through its engine, build it outside "
+    "zero.Init, or touch the weight inside deepspeed.zero.GatheredParameters."
 )
 
 
