@@ -181,6 +181,8 @@ class LaunchConditions(Table):
 
     needs: list[LaunchTrait | list[LaunchTrait]] = Field(min_length=1)
     """All of these. Of an inner list, any one."""
+    frameworks: list[str] = []
+    """The launch uses one of these, by its name in `preflight`. Default: any."""
     models: list[str] = []
     """The values of model_type that have it. Default: all."""
     releases: Annotated[str, AfterValidator(lambda text: str(SpecifierSet(text)))] | None = None
@@ -190,6 +192,8 @@ class LaunchConditions(Table):
 
     def hold_for(self, traits: set[str], model: str) -> bool:
         met = (traits & ({need} if isinstance(need, str) else set(need)) for need in self.needs)
+        if self.frameworks and traits.isdisjoint(self.frameworks):
+            return False
         return all(met) and model in (self.models or [model])
 
     def affects(self, version: str | None, fixed_in: str | None) -> bool:

@@ -134,6 +134,8 @@ def _libraries(
             say(
                 "The active environment lacks the libraries, so pinned ones are used. See --python."
             )
+    if not runs:
+        where = replace(where, device="cpu")  # so that no GPU is emulated for nothing
     from shardcase.preflight import trial  # it imports all of verify, which the rules do not need
 
     bench = stack.enter_context(trial.bench(launch, where, say))

@@ -11,7 +11,9 @@ from dataclasses import replace
 
 from shardcase._support import ownership
 from shardcase._support.files import write_atomically
+from shardcase.environments import emulator
 from shardcase.environments.installer import Progress
+from shardcase.errors import CouldNotRun
 from shardcase.launch.pool import Shape
 from shardcase.preflight import asking, frameworks, scripts
 from shardcase.preflight.environment import Where, releases_of
@@ -113,7 +115,24 @@ def bench(launch: Launch, where: Where, say: Progress) -> Iterator[Bench]:
         script = folder / "miniature.py"
         write_atomically(script, scripts.requirements_block(frameworks.engine(launch).requirements))
         with command.sides_for(script, where.python, where.given, (), where.device, say) as sides:
-            yield Bench(sides["run"], where.timeout)
+            side = sides["run"]
+            if where.device == "auto" and _can_emulate(side):
+                side.runner.close()
+                side.runner.settings = replace(side.runner.settings, device="emulated")
+            yield Bench(side, where.timeout)
+
+
+def _can_emulate(side: Side) -> bool:
+    """With no GPU, the emulated one lets the launch's own options stay on, as a CPU does not."""
+    runtime = side.runner.runtime(preloading(side.spec), script=True)
+    if runtime.gpus:
+        return False
+    try:
+        emulator.prepare(runtime.interpreter, side.runner.progress)
+    except CouldNotRun as error:
+        side.runner.progress(f"Using the CPU. {error}")
+        return False
+    return True
 
 
 def _may_be_rounding(run: VerifiedRun, tiny: Miniature) -> bool:

@@ -6,6 +6,8 @@ from textwrap import fill
 from shardcase._support.wording import counted, some
 from shardcase.results.preflight import GIB, Memory, Preflight, Row
 
+_DEVICES = {"cpu": "the CPU", "cuda": "a GPU", "emulated": "the emulated GPU"}
+
 
 def text(answer: Preflight) -> str:
     title = "Miniature"
@@ -72,6 +74,8 @@ def _miniature(answer: Preflight) -> Iterator[str]:
     for row in rows:
         yield f"  {row.name:{left}}  {row.launch:{middle}}  {row.miniature}"
     for run in answer.runs:
+        if run.device:
+            yield f"  It ran on {_DEVICES[run.device]}."
         yield from (f"  {line}" for line in run.lines())
     for option, verdict in answer.ablations.items():
         yield f"  Without {option}: {verdict}"
