@@ -46,8 +46,8 @@ def launch(tmp_path):
 def preflight(launch):
     """Without a miniature, unless `given` has the requirements for one."""
 
-    def answer(*files, given=None, script=None, **options):
-        where = Where(given=given or (), device="cpu")
+    def answer(*files, given=None, script=None, device="cpu", **options):
+        where = Where(given=given or (), device=device)
         made = launch(*files, **options)
         folder = command.preflight(made, where, print, arithmetic_only=given is None, script=script)
         return folder.document

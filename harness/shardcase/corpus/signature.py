@@ -43,7 +43,11 @@ OneOrMore = BeforeValidator(listed, json_schema_input_type=str | list[str])
 
 class Table(BaseModel):
     model_config = ConfigDict(
-        extra="forbid", frozen=True, strict=True, use_attribute_docstrings=True
+        defer_build=True,  # a command uses few of the models, and should not wait for the rest
+        extra="forbid",
+        frozen=True,
+        strict=True,
+        use_attribute_docstrings=True,
     )
 
 

@@ -11,7 +11,6 @@ from shardcase.launch.options import DeviceChoice
 from shardcase.preflight import frameworks
 from shardcase.preflight.launch import Launch
 from shardcase.preflight.release import Releases
-from shardcase.running.check import active_python
 
 
 @dataclass(frozen=True)
@@ -36,6 +35,8 @@ def at_hand(launch: Launch, where: Where) -> Interpreter | None:
         raise BadInput("--python: the path is empty.")
     if where.python:
         return probe_given(where.python, base_variables(built=False))
+    from shardcase.running.check import active_python  # slow to import
+
     with contextlib.suppress(BadInput):
         active = probe_given(active_python(), base_variables(built=False))
         if all(map(active.version_of, libraries(launch))):

@@ -1,12 +1,14 @@
 """The cases and findings whose conditions a launch meets."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from shardcase.corpus.catalogue import load_catalogue, select_properties
-from shardcase.corpus.loading import Case
+from shardcase._support import paths, toml
+from shardcase.corpus.loading import Case, load_case, load_property
 from shardcase.corpus.schema import LaunchConditions
 from shardcase.preflight import frameworks, reading, resuming
 from shardcase.preflight.launch import USUAL_NODE, Launch, Options
@@ -63,9 +65,9 @@ def faults(launch: Launch, packages: Mapping[str, str]) -> Iterator[KnownFault]:
         return when.hold_for(held, launch.model.type) and when.affects(version, fixed_in)
 
     shown = set()
-    for case in load_catalogue().select():
+    for case in map(load_case, _folders("cases/*/case.toml", held, launch.model.type)):
         file, version = case.file, versions.get(canonicalize_name(case.file.library))
-        if file.launch and meets(file.launch, version, file.fixed_in):
+        if file.launch and not file.deprecated and meets(file.launch, version, file.fixed_in):
             shown.add(case.id)
             yield KnownFault(
                 id=case.id,
@@ -77,7 +79,7 @@ def faults(launch: Launch, packages: Mapping[str, str]) -> Iterator[KnownFault]:
                 fixed_in=file.fixed_in,
                 certain=file.launch.certain,
             )
-    for each in select_properties(None):
+    for each in map(load_property, _folders("properties/*/property.toml", held, launch.model.type)):
         version = versions.get(canonicalize_name(each.file.library))
         for name, known in each.file.known.items():
             if known.case in shown or not known.launch:
@@ -92,3 +94,17 @@ def faults(launch: Launch, packages: Mapping[str, str]) -> Iterator[KnownFault]:
                     fixed_in=known.fixed_in,
                     certain=known.launch.certain,
                 )
+
+
+def _folders(pattern: str, held: set[str], model: str) -> Iterator[Path]:
+    """The built-in folders with a condition that holds. Loading all would take most of a second."""
+    root, _, files = pattern.partition("/")
+    for path in sorted(paths.data(root).glob(files)):
+        text = path.read_text("utf-8")
+        if not re.search(r"\blaunch *(=|\.|\])", text):
+            continue
+        table = toml.loads(text)
+        given = (each.get("launch") for each in [table, *table.get("known", {}).values()])
+        conditions = (LaunchConditions.model_validate(each) for each in given if each)
+        if any(each.hold_for(held, model) for each in conditions):
+            yield path.parent

@@ -38,7 +38,7 @@ def now() -> datetime:
 
 
 class Record(BaseModel):
-    model_config = ConfigDict(use_attribute_docstrings=True)
+    model_config = ConfigDict(use_attribute_docstrings=True, defer_build=True)
 
 
 class FrameRecord(Record):

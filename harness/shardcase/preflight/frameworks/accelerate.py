@@ -157,7 +157,8 @@ def _values(launch: Launch, file: Config) -> Findings:
     if mixed is not None and str(mixed).lower() not in _PRECISIONS:
         yield one_of(file, "mixed_precision", _PRECISIONS)
     for key in ("dynamo_backend", "dynamo_config.dynamo_backend", "dynamo_config.backend"):
-        if file.get(key) is not None and str(file.get(key)).upper() not in _DYNAMO_BACKENDS:
+        unknown = file.get(key) is not None and str(file.get(key)).upper() not in _DYNAMO_BACKENDS
+        if unknown and launch.distributed_type != "DEEPSPEED":  # whose launcher does not read it
             yield one_of(file, key, _DYNAMO_BACKENDS)
     ids = file.get("gpu_ids")
     if ids is not None and not isinstance(ids, str):

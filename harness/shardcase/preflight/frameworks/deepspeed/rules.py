@@ -60,10 +60,10 @@ def batch(settings: Settings) -> Findings:
         )
     if settings.through_accelerate and accelerate.grid_size(launch, "sp") > 1:
         return  # accelerate replaces the batch with its own product
-    if settings.batch_ranks == launch.dp:
-        yield from arithmetic.batch(launch, launch.dp)
-    else:
+    if settings.autotp and launch.tp > 1 and launch.pp == 1:
         yield from arithmetic.batch(launch, settings.batch_ranks, "all ranks, AutoTP's too,")
+    else:
+        yield from arithmetic.batch(launch, settings.batch_ranks)
 
 
 def degrees(settings: Settings, release: Release) -> Findings:
@@ -78,6 +78,8 @@ def degrees(settings: Settings, release: Release) -> Findings:
         yield from arithmetic.cut_evenly(launch, [*shares, *groups])
     yield from refused_by("deepspeed", arithmetic.sequence_heads(launch))
     yield from arithmetic.experts(launch, launch.world_size // launch.pp)
+    if launch.cp > 1:
+        yield Remark("DeepSpeed has no context parallelism, and takes those ranks for replicas.")
     layers = model.size("layers")
     if layers and layers > launch.pp and layers % launch.pp:
         yield Remark(

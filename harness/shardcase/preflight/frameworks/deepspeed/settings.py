@@ -78,8 +78,8 @@ class Settings:
         """
         launch = self.launch
         if self.autotp and launch.pp == 1:
-            return launch.dp * launch.tp
-        return launch.dp
+            return launch.dp * launch.cp * launch.tp
+        return launch.dp * launch.cp  # it has no context parallelism
 
     @property
     def universal(self) -> bool:
