@@ -83,14 +83,16 @@ def _variant(case: Case, name: str) -> str:
     variant = case.file.variants[name]
     lines = [f"{variant.role}, in {case.environment_of(name)}: {variant.about}"]
     for signature in variant.signatures:
-        devices = [
-            device + " (never run)" * (not history.has_run(case, name, device, signature))
-            for device in signature.devices
-        ]
-        backend = f" with {signature.backends[0]}" * (len(signature.backends) == 1)
-        lines.append(
-            f"{signature.fidelity} on {', '.join(devices)}{backend}: {_failure(signature)}"
-        )
+        devices = []
+        for device in signature.devices:
+            if history.has_run(case, name, device, signature):
+                devices.append(f"{device}")
+            else:
+                devices.append(f"{device} (never run)")
+        where = ", ".join(devices)
+        if len(signature.backends) == 1:
+            where += f" with {signature.backends[0]}"
+        lines.append(f"{signature.fidelity} on {where}: {_failure(signature)}")
     return "\n".join(lines)
 
 

@@ -139,7 +139,10 @@ def upstream_end(frames: Sequence[Frame], own: Path) -> list[Frame]:
             frame.path.startswith(f"{each}/") and "-packages/" not in frame.path[len(str(each)) :]
             for each in (own, FIXTURES, PACKAGE)
         )
-        end = [] if in_case or frame.file == "unittest/mock.py" else [*end, frame]
+        if in_case or frame.file == "unittest/mock.py":
+            end = []
+        else:
+            end.append(frame)
     return end
 
 

@@ -6,6 +6,7 @@ from functools import cache
 from packaging.requirements import Requirement
 
 from shardcase._support import paths, toml
+from shardcase._support.wording import counted
 from shardcase.environments import installer, locks, pythons, store, torch_build
 from shardcase.environments.spec import PYTHON, TORCH, Spec, name_of
 from shardcase.errors import UnmetNeed
@@ -58,14 +59,14 @@ def announcement(specs: Iterable[Spec], *, other_torch: bool) -> str | None:
         known |= _sizes(_absent(new, python), python)
     fetched = {f"{v} {pin}": size for v, each in others.items() for pin, size in each.items()}
     if fetched := {pin: size for pin, size in fetched.items() if size != 0}:
-        parts.append(f"{len(fetched)} package{'s' * (len(fetched) > 1)} ({_amount(fetched)})")
+        parts.append(f"{counted(len(fetched), 'package')} ({_amount(fetched)})")
     if unlocked := sum(locks.known_pins(spec) is None for spec, _ in wanted.values()):
         parts.append(f"the dependencies of {unlocked} without a lock")
     parts += [f"Python {python}" for python in others if not pythons.find(python)]
-    return (
-        f"To build in {paths.cache()}: {len(wanted)} environment{'s' * (len(wanted) > 1)}. "
-        + (f"To download, unless uv has cached it: {', '.join(parts)}." if parts else "")
-    ).strip()
+    text = f"To build in {paths.cache()}: {counted(len(wanted), 'environment')}."
+    if parts:
+        text += f" To download, unless uv has cached it: {', '.join(parts)}."
+    return text
 
 
 def _torch(spec: Spec) -> str | None:
@@ -83,8 +84,10 @@ def _of_torch(spec: Spec, python: str) -> Sizes:
     beside = [
         pin for pin in pins if torch_build.is_torchs(name := name_of(pin)) and name != "torch"
     ]
-    unknown = {} if pins or set(sizes.values()) == {0} else {"its libraries": None}
-    return {**sizes, **_sizes(_absent(beside, python), python), **unknown}
+    everything = {**sizes, **_sizes(_absent(beside, python), python)}
+    if not pins and set(sizes.values()) != {0}:  # without a lock, they are not known yet
+        everything["its libraries"] = None
+    return everything
 
 
 def _here(lines: Iterable[str], python: str) -> list[str]:
@@ -105,7 +108,9 @@ def _absent(lines: Sequence[str], python: str) -> tuple[str, ...]:
 
 
 def _sizes(lines: tuple[str, ...], python: str, *arguments: str) -> Sizes:
-    return _asked(lines, python, arguments, str(paths.cache())) if lines else {}
+    if not lines:
+        return {}
+    return _asked(lines, python, arguments, str(paths.cache()))
 
 
 @cache
@@ -120,9 +125,11 @@ def _asked(lines: tuple[str, ...], python: str, arguments: tuple[str, ...], _cac
     sizes = {}
     for package in toml.loads(done.stdout).get("packages", []):
         file = next(iter(package.get("wheels", [])), package.get("sdist", {}))
-        local = not file.get("url", "file:").startswith("http")
-        version = f"=={package['version']}" if "version" in package else ""
-        sizes[package["name"] + version] = 0 if local else file.get("size")
+        pin = package["name"]
+        if "version" in package:
+            pin += f"=={package['version']}"
+        is_remote = file.get("url", "").startswith("http")
+        sizes[pin] = file.get("size") if is_remote else 0
     return sizes
 
 
@@ -130,5 +137,9 @@ def _amount(sizes: Sizes) -> str:
     total = sum(size or 0 for size in sizes.values())
     if not total:
         return "unknown size"
-    shown = f"{total / 1e9:.1f} GB" if total >= 1e9 else f"{max(1, round(total / 1e6))} MB"
-    return f"at least {shown}" if None in sizes.values() else shown
+    shown = f"{max(1, round(total / 1e6))} MB"
+    if total >= 1e9:
+        shown = f"{total / 1e9:.1f} GB"
+    if None in sizes.values():
+        return f"at least {shown}"
+    return shown

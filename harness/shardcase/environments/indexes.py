@@ -47,7 +47,10 @@ def _files() -> list[Path]:
     files = [*(Path(folder, "pip.conf") for folder in shared), Path("/etc/pip.conf")]
     if not (named and os.path.exists(named)):
         files += [Path.home() / ".pip" / "pip.conf", user_config_path("pip") / "pip.conf"]
-    return [*files, Path(sys.prefix, "pip.conf"), *([Path(named)] if named else [])]
+    files.append(Path(sys.prefix, "pip.conf"))
+    if named:
+        files.append(Path(named))
+    return files
 
 
 def read() -> dict[str, str]:
@@ -73,7 +76,9 @@ def _is_on(value: str | None) -> bool:
 
 def _option(variable: str) -> str:
     """The setting that one of uv's variables stands for, and nothing for any other variable."""
-    return variable[3:].lower().replace("_", "-") if variable.startswith("UV_") else ""
+    if not variable.startswith("UV_"):
+        return ""
+    return variable.removeprefix("UV_").lower().replace("_", "-")
 
 
 def _uv_files() -> list[Path]:
@@ -83,8 +88,11 @@ def _uv_files() -> list[Path]:
     user = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "uv", "uv.toml")
     folders = [*(os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(":"), "/etc"]
     system = [file for folder in folders if os.path.isfile(file := Path(folder, "uv", "uv.toml"))]
-    files = [user] if _is_on(os.environ.get("UV_NO_SYSTEM_CONFIG")) else [user, *system[:1]]
-    return [] if _is_on(os.environ.get("UV_NO_CONFIG")) else list(filter(os.path.isfile, files))
+    if _is_on(os.environ.get("UV_NO_CONFIG")):
+        return []
+    if _is_on(os.environ.get("UV_NO_SYSTEM_CONFIG")):
+        system = []
+    return list(filter(os.path.isfile, [user, *system[:1]]))
 
 
 def combined(first: Any, second: Any) -> Any:
@@ -103,7 +111,9 @@ def _anchored(value: Any, folder: Path, key: str = "") -> Any:
     if isinstance(value, list):
         return [_anchored(item, folder, key) for item in value]
     is_place = key in ("url", "index-url", "extra-index-url", "find-links")
-    return str(folder / value) if is_place and "://" not in str(value) else value
+    if is_place and "://" not in str(value):
+        return str(folder / value)
+    return value
 
 
 def uv_toml() -> dict[str, Any]:
@@ -151,9 +161,13 @@ def for_uv() -> tuple[list[str], dict[str, str]]:
     variables |= {n: value for n, value in os.environ.items() if not _IGNORED.fullmatch(_option(n))}
     if proxy := settings.get("proxy"):  # pip then ignores the variables, NO_PROXY too
         variables = {n: value for n, value in variables.items() if not n.lower().endswith("_proxy")}
-        address = proxy if "://" in proxy else f"http://{proxy}"
-        variables |= dict.fromkeys(["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"], address)
-    return ["--no-index"] * _is_on(settings.get("no-index")), variables | _certificates(settings)
+        if "://" not in proxy:
+            proxy = f"http://{proxy}"
+        variables |= dict.fromkeys(["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"], proxy)
+    arguments = []
+    if _is_on(settings.get("no-index")):
+        arguments.append("--no-index")
+    return arguments, variables | _certificates(settings)
 
 
 def _uses_keyring(settings: dict[str, str]) -> bool:
@@ -165,13 +179,18 @@ def _uses_keyring(settings: dict[str, str]) -> bool:
 def _certificates(settings: dict[str, str]) -> dict[str, str]:
     """pip trusts the system's store, and a bundle besides. uv trusts only what it is given."""
     bundle = os.path.expanduser(settings.get("cert") or os.environ.get("REQUESTS_CA_BUNDLE", ""))
-    folders = [bundle] if os.path.isdir(bundle) else []
-    variables = {"SSL_CERT_FILE": bundle} if bundle and not folders else {}
+    folders, variables = [], {}
+    if os.path.isdir(bundle):
+        folders.append(bundle)
+    elif bundle:
+        variables["SSL_CERT_FILE"] = bundle
     if named := os.environ.get("SSL_CERT_DIR"):
         folders.append(named)
     elif (bundle or not os.environ.get("SSL_CERT_FILE")) and any(_SYSTEM_CERTIFICATES.glob("*")):
         folders.append(str(_SYSTEM_CERTIFICATES))
-    return variables | ({"SSL_CERT_DIR": os.pathsep.join(folders)} if folders else {})
+    if folders:
+        variables["SSL_CERT_DIR"] = os.pathsep.join(folders)
+    return variables
 
 
 class Source(NamedTuple):
@@ -211,7 +230,9 @@ def sources() -> list[Source]:
         unique.setdefault(source.name or source, source)
     extra = [source for source in unique.values() if not source.default]
     default = next(source for source in unique.values() if source.default)
-    indexes = [] if options or own.get("no-index") else [*extra, default]
+    indexes = [*extra, default]
+    if "--no-index" in options or own.get("no-index"):
+        indexes = []
     links = [
         *filter(None, variables.get("UV_FIND_LINKS", "").split(",")),
         *own.get("find-links", ()),

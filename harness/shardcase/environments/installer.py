@@ -90,15 +90,18 @@ def run_uv(arguments: Sequence[str | Path], *, cwd: Path, task: str, progress: P
     if status:
         kind, cause = _cause(status, output)
         start = re.search(r"^(error:|\s*\u00d7)", output, re.MULTILINE)
-        detail = clipped(output[start.start() if start else 0 :].strip(), 2000)
+        if start:
+            output = output[start.start() :]
+        detail = clipped(output.strip(), 2000)
         raise kind(f"Could not {task}: {cause}.\n{detail}")
 
 
 def _cause(status: int, output: str) -> tuple[type[CouldNotRun], str]:
     causes = (cause for pattern, cause in _CAUSES.items() if re.search(pattern, output))
     kind, cause = next(causes, (Uninstallable, f"uv exited with status {status}"))
-    hidden = _hidden_cause(output) if kind is Unsatisfiable else None
-    return (CouldNotRun, hidden) if hidden else (kind, cause)
+    if kind is Unsatisfiable and (hidden := _hidden_cause(output)):
+        return CouldNotRun, hidden
+    return kind, cause
 
 
 def _hidden_cause(output: str) -> str | None:
@@ -124,7 +127,9 @@ def _uv(
     with tempfile.TemporaryDirectory(prefix="shardcase-") as private:  # it can hold a password
         file = Path(private, "uv.toml")
         write_lines(file, [tomli_w.dumps(indexes.combined(settings, indexes.uv_toml()))])
-        command = [find_uv_bin(), *arguments, *(options if arguments[0] == "pip" else ())]
+        command = [find_uv_bin(), *arguments]
+        if arguments[0] == "pip":
+            command += options
         yield (
             [*command, "--color=never", "--no-progress"],
             variables | {"UV_CONFIG_FILE": str(file), "UV_NO_WRAP": "1"},
@@ -179,7 +184,9 @@ def ask(
 def write_lines(path: Path, lines: Iterable[str]) -> str:
     """Returns the file as a URL, since uv splits some of its path options at spaces."""
     path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
-    return path.as_uri() if re.search(r"\s", os.fspath(path)) else os.fspath(path)
+    if re.search(r"\s", os.fspath(path)):
+        return path.as_uri()
+    return os.fspath(path)
 
 
 def input_arguments(
@@ -199,5 +206,7 @@ def input_arguments(
 
 
 def _is_checkout(spec: Spec, requirement: str) -> bool:
-    path = local_path(requirement) if name_of(requirement) in spec.local else None
+    if name_of(requirement) not in spec.local:
+        return False
+    path = local_path(requirement)
     return bool(path and path.is_dir())

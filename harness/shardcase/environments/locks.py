@@ -33,8 +33,11 @@ _COUNT = "It has {} pins."
 
 
 def _read(path: Path | None) -> str | None:
+    """None if there is no such file, and an empty text if it cannot be read."""
+    if not (path and path.is_file()):
+        return None
     try:
-        return read_text(path) if path and path.is_file() else None
+        return read_text(path)
     except BadInput:
         return ""
 
@@ -58,14 +61,18 @@ def _damage(text: str, needed: frozenset[str]) -> str | None:
         if not all(map(is_pin, pins_in(line))):
             return f"line {number} is not a pin"
     found = pins_in(text)
-    count = re.search(_COUNT.format(r"(\d+)"), text)  # an older lock has none
-    if not (len(found) >= int(count[1]) if count else text.endswith("\n")):
+    if count := re.search(_COUNT.format(r"(\d+)"), text):
+        is_whole = len(found) >= int(count[1])
+    else:  # an older lock does not give its count
+        is_whole = text.endswith("\n")
+    if not is_whole:
         return "it is cut short"
     everywhere = [name_of(pin) for pin in found if ";" not in pin]
     if twice := [name for name in everywhere if everywhere.count(name) > 1]:
         return f"it pins {twice[0]} twice"
-    absent = needed.difference(map(name_of, found))
-    return f"it has no pin for {min(absent)}" if absent else None
+    if absent := needed.difference(map(name_of, found)):
+        return f"it has no pin for {min(absent)}"
+    return None
 
 
 def _needed(spec: Spec) -> frozenset[str]:
@@ -76,7 +83,9 @@ def _needed(spec: Spec) -> frozenset[str]:
 def _damage_of(spec: Spec) -> str | None:
     if (text := _read(spec.lock)) is None:
         return None
-    return _damage(text, _needed(spec) if spec.inputs in text else frozenset())
+    if spec.inputs not in text:  # a stale lock need not pin what is asked for now
+        return _damage(text, frozenset())
+    return _damage(text, _needed(spec))
 
 
 def _nearest_locked(spec: Spec | None) -> Spec | None:
@@ -94,8 +103,9 @@ def _refuse_damage(spec: Spec | None) -> None:
 
 def _nearest_pins(spec: Spec | None) -> list[str]:
     """Of a damaged lock, those that are left."""
-    locked = _nearest_locked(spec)
-    return list(filter(is_pin, pins_in(_read(locked.lock) or ""))) if locked else []
+    if not (locked := _nearest_locked(spec)):
+        return []
+    return list(filter(is_pin, pins_in(_read(locked.lock) or "")))
 
 
 def _text(header: str, lines: Sequence[str]) -> str:
@@ -132,8 +142,13 @@ def is_stale(spec: Spec) -> bool:
 
 def known_pins(spec: Spec) -> list[str] | None:
     """The spec's pins, if they are known without asking an index."""
-    text = _read(spec.lock) if is_current(spec) else _read(_resolved_on_use(resolution_key(spec)))
-    return None if text is None or _damage(text, _needed(spec)) else pins_in(text)
+    if is_current(spec):
+        text = _read(spec.lock)
+    else:
+        text = _read(_resolved_on_use(resolution_key(spec)))
+    if text is None or _damage(text, _needed(spec)):
+        return None
+    return pins_in(text)
 
 
 def pins(spec: Spec, progress: Progress = silent) -> list[str]:
@@ -155,8 +170,8 @@ def write_lock(spec: Spec, *, upgrade: bool = False, progress: Progress = silent
     """Lock a spec, keeping its base's pins, or its own, where they fit. True if it changed."""
     assert spec.lock is not None
     _refuse_damage(spec.base)
-    preferred = _nearest_pins(spec.base) or ([] if upgrade else _nearest_pins(spec))
-    if spec.base and not upgrade:
+    preferred = _nearest_pins(spec.base)
+    if not upgrade:
         inherited = {name_of(pin) for pin in preferred}
         preferred += [pin for pin in _nearest_pins(spec) if name_of(pin) not in inherited]
     resolved = _resolve(spec, preferred, progress)
@@ -184,7 +199,8 @@ def _dated(spec: Spec, progress: Progress) -> list[str]:
     torch = tuple(line for line in spec.forced if name_of(line) == "torch")
     named = (*spec.requirements, *spec.forced, *spec.preferred)
     exempt = {name_of(line) for line in named if is_exact(line)}
-    exempt.update(map(name_of, pins(Spec("torch", spec.python, torch), progress) if torch else ()))
+    if torch:
+        exempt.update(map(name_of, pins(Spec("torch", spec.python, torch), progress)))
     return [
         f"--exclude-newer={spec.as_of}",
         *(f"--exclude-newer-package={name}=false" for name in sorted({*exempt, "setuptools"})),

@@ -136,7 +136,8 @@ def _loosened(spec: Spec) -> tuple[list[str], list[str]]:
     for line in spec.requirements:
         requirement, name = Requirement(line), name_of(line)
         if name not in forced and (is_exact(line) or name in locked):
-            exact += [f"{name}{requirement.specifier}"] * is_exact(line)
+            if is_exact(line):
+                exact.append(f"{name}{requirement.specifier}")
             requirement.specifier = SpecifierSet()
         kept.append(str(requirement))
     return kept, list(merged(spec.preferred, exact))
@@ -199,7 +200,9 @@ def pinned(value: str, python: str, as_of: str | None = None) -> str:
 
 
 def _meets(pin: str, line: str) -> bool:
-    version = exact_version(pin) if locks.is_pin(pin) and name_of(pin) == name_of(line) else None
+    if not locks.is_pin(pin) or name_of(pin) != name_of(line):
+        return False
+    version = exact_version(pin)
     return version is not None and Requirement(line).specifier.contains(version, prereleases=True)
 
 
@@ -213,8 +216,10 @@ def _asked(line: str, python: str, as_of: str | None, _cache_folder: str) -> str
         arguments: list[str | Path] = [
             *("pip", "compile", folder / "given.in", "-o", folder / "pinned.txt", "--refresh"),
             *("--no-deps", "--python-version", python, "--no-header", "--no-annotate"),
-            *("--no-strip-extras", *([f"--exclude-newer={as_of}"] if as_of else [])),
+            "--no-strip-extras",
         ]
+        if as_of:
+            arguments.append(f"--exclude-newer={as_of}")
         try:
             run_uv(arguments, cwd=folder, task=f"resolve --with {shown}", progress=silent)
         except CouldNotRun as error:
@@ -224,13 +229,17 @@ def _asked(line: str, python: str, as_of: str | None, _cache_folder: str) -> str
         found = (folder / "pinned.txt").read_text(encoding="utf-8").strip()
     if not found:
         raise BadInput(f"--with: the marker of {shown} leaves it out on Python {python}.")
+    if "+" in line:
+        return found
     # As in a lock, which build of torch to take is left to the machine.
-    return found if "+" in line else re.sub(r"^(torch==[\d.]+)\+.*", r"\1", found)
+    return re.sub(r"^(torch==[\d.]+)\+.*", r"\1", found)
 
 
 def stamp(path: Path) -> str:
     """A digest of what installing reads. A checkout's code is run in place, so it is left out."""
-    files = [f for name in _PACKAGING_FILES for f in path.glob(name)] if path.is_dir() else [path]
+    files = [path]
+    if path.is_dir():
+        files = [file for name in _PACKAGING_FILES for file in path.glob(name)]
     return digest(
         *(hashlib.sha256(f.read_bytes()).hexdigest() for f in sorted(files) if f.is_file())
     )

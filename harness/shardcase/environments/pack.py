@@ -22,6 +22,7 @@ from packaging.utils import canonicalize_name
 from pydantic import BaseModel, Field, ValidationError
 
 from shardcase._support import ownership, paths
+from shardcase._support.masking import masked
 from shardcase.environments import locks, pythons, store
 from shardcase.environments.installer import Progress, run_uv
 from shardcase.environments.interpreter import Interpreter
@@ -69,6 +70,7 @@ def write_pack(
             for spec in specs:
                 progress(f"Packing {spec.label}")
                 pins, runs_on = locks.pins(spec, progress), python or spec.pythons[0]
+                _refuse_secrets(spec, pins)
                 packed = Packed(
                     label=spec.label,
                     python=spec.pythons[0],
@@ -86,6 +88,16 @@ def write_pack(
             archive.writestr(_MANIFEST, manifest.model_dump_json(indent=1))
         ownership.place_new(scratch / "pack", path)
     return manifest
+
+
+def _refuse_secrets(spec: Spec, pins: list[str]) -> None:
+    """A masked pin would name another environment, so the pack could not stand for this one."""
+    for pin in pins:
+        if masked(pin) != pin:
+            raise BadInput(
+                f"{spec.label} pins {masked(pin)}, whose secret would be written into the pack. "
+                "Take it out of the address, and give it through ~/.netrc."
+            )
 
 
 def _add_environment(

@@ -73,7 +73,14 @@ def refusal(packages: Iterable[str]) -> str | None:
 
 
 def _files(source: Source, package: str, python: str | None) -> list[Package]:
-    url = _with_login(source) if "://" in source.url else Path(source.url).absolute().as_uri()
+    """The package's files at one source. A refused login is an error, and not an empty list."""
+    if "://" in source.url:
+        url = _with_login(source)
+    else:
+        url = Path(source.url).absolute().as_uri()
+    target = TargetPython()
+    if python:
+        target = TargetPython(tuple(map(int, python.split("."))))
     answers: list[httpx2.Response] = []
     with _client(url) as client:
         client.event_hooks["response"] = [answers.append]
@@ -82,7 +89,7 @@ def _files(source: Source, package: str, python: str | None) -> list[Package]:
                 client,  # type: ignore[arg-type]  # unearth's client does not fit its protocol
                 index_urls=[] if source.flat else [url],
                 find_links=[url] if source.flat else [],
-                target_python=TargetPython(tuple(map(int, python.split("."))) if python else None),
+                target_python=target,
             ).find_all_packages(package, allow_yanked=True)
         )
         if not answers or (last := answers[-1]).is_success or last.status_code in (404, 410):
@@ -114,7 +121,9 @@ def _with_login(source: Source) -> str:
             ask = ["keyring", "get", str(service), user]
             done = subprocess.run(ask, stdin=subprocess.DEVNULL, capture_output=True, text=True)
             password = done.stdout.strip()
-    return str(url.copy_with(username=user, password=password)) if password else source.url
+    if not password:
+        return source.url
+    return str(url.copy_with(username=user, password=password))
 
 
 class _Client(PyPIClient):

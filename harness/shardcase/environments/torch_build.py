@@ -34,8 +34,10 @@ def choice() -> list[str]:
 
 def arguments(torch: str | None, python: str) -> list[str]:
     """For `uv pip`, to get the build that fits this machine from PyTorch's own index."""
-    backend = next(iter(choice()), None) if torch else None
-    if torch and backend == "auto":
+    if not torch:
+        return []
+    backend = next(iter(choice()), None)
+    if backend == "auto":
         backend = _offered(torch, python)
     return [f"--torch-backend={backend}"] if backend else []
 

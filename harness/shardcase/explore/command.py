@@ -87,9 +87,12 @@ def chosen(names: Sequence[str] | None, given: Sequence[str], ignore_known: bool
             raise BadInput(f"--with: name a property, or give one of their libraries: {libraries}.")
 
     def changed(prop: Property) -> Property:
-        spec = with_requirements(prop.spec, given if names else applicable(prop.spec, given))
-        file = prop.file.model_copy(update={"known": {}} if ignore_known else {})
-        return Property(prop.folder, file, {"current": spec})
+        values, file = given, prop.file
+        if not names:
+            values = applicable(prop.spec, given)
+        if ignore_known:
+            file = file.model_copy(update={"known": {}})
+        return Property(prop.folder, file, {"current": with_requirements(prop.spec, values)})
 
     return list(map(changed, properties))
 
@@ -102,7 +105,9 @@ def explore(
         _check(task, len(tasks), scheduler)
     set_hypothesis_home_dir(paths.cache() / "hypothesis")  # or it litters the current folder
     exploration, records = Exploration.begun(), {}
-    folder = RunFolder(out or (new_run_folder() if scheduler.array else None), exploration)
+    if scheduler.array:  # its jobs need a folder that they share
+        out = out or new_run_folder()
+    folder = RunFolder(out, exploration)
 
     def keep(record: Explored) -> None:
         records[record.id] = record

@@ -86,7 +86,9 @@ def _place(prop: Property, failure: Failure) -> Frame | None:
     upstream = upstream_end(failure.frames, prop.folder)
     packages = [frame for frame in upstream if "-packages/" in frame.path] or upstream
     above_torch = [frame for frame in packages if not frame.file.startswith("torch/")]
-    return (above_torch or packages)[-1] if packages else None
+    if not packages:
+        return None
+    return (above_torch or packages)[-1]
 
 
 def _parts(failure: Failure) -> list[Failure]:
@@ -108,9 +110,12 @@ def _against_prediction(prop: Property, example: Example) -> Example:
     predicted = prop.space.predicts(example.config, Version(release))
     if predicted == bool(failure and not reported.departure(failure, prop.folder)):
         return replace(example, predicted=predicted)
-    got = failure.headline if failure else "a pass"
-    message = f"the failure of {reported.case} was {'not ' * (not predicted)}predicted; got {got}"
-    failure = Failure("exception", None, "Mispredicted", message, failure.frames if failure else [])
+    got, frames = "a pass", []
+    if failure:
+        got, frames = failure.headline, failure.frames
+    state = "predicted" if predicted else "not predicted"
+    message = f"the failure of {reported.case} was {state}; got {got}"
+    failure = Failure("exception", None, "Mispredicted", message, frames)
     return replace(example, outcome="mispredicted", failure=failure, predicted=predicted)
 
 
@@ -130,7 +135,9 @@ class Findings:
         """What two configurations must have in common for a new finding in each to be one."""
         labels, invalid = self._property.labels(config), self._property.space.invalid(config)
         named = [f"{axis} {labels[axis]}" for axis in self._property.file.group_by]
-        return [*named, f"invalid, since {invalid}"] if invalid else named
+        if invalid:
+            named.append(f"invalid, since {invalid}")
+        return named
 
     def unlearned(self, example: Example) -> list[str]:
         """Known findings that may be this example's, but name no message and no frame."""
@@ -143,7 +150,9 @@ class Findings:
 
     def learn(self, name: str, minimal: Example) -> None:
         """Such a finding stands for the failure of its minimal example, and for no other."""
-        self._own[name] = set(map(self._mark, _parts(minimal.failure) if minimal.failure else ()))
+        self._own[name] = set()
+        if minimal.failure:
+            self._own[name] = set(map(self._mark, _parts(minimal.failure)))
 
     def _mark(self, part: Failure) -> tuple[object, ...]:
         if part.difference:
@@ -171,8 +180,10 @@ class Findings:
             what = f"{failure.message.partition(':')[0]} against the reference"
         elif place := _place(prop, failure):
             what = f"{failure.type} in {place.file}:{place.function}"
+        elif failure.frames:
+            what = f"{failure.type} in {failure.frames[-1]}"
         else:
-            what = f"{failure.type} in {failure.frames[-1]}" if failure.frames else failure.type
+            what = failure.type
         cause = "; ".join([what, *self.region(example.config)])
         return f"new-{digest(cause)[:8]}", cause
 
@@ -190,8 +201,9 @@ class Findings:
                 need=example.trial.reason if skipped else None,
             )
         )
-        for axis, label in example.labels.items():
-            record.coverage[axis][label] += not skipped
+        if not skipped:
+            for axis, label in example.labels.items():
+                record.coverage[axis][label] += 1
         if not cause:
             return None
         if earlier := next((each for each in record.findings if each.id == cause[0]), None):

@@ -94,9 +94,10 @@ class Search:
             example = self._examples[config.brief] = attempt(self._runner, prop, config)
             if environment := example.trial.environment:
                 record.version = environment.packages[name_of(prop.file.library)]
-            ranks = sum(outcome.seconds for outcome in example.trial.outcomes)
-            # The first example also waits for the server.
-            self._seconds[config.brief] = time.monotonic() - began if record.launcher else ranks
+            seconds = time.monotonic() - began
+            if not record.launcher:  # the first example also waits for the server
+                seconds = sum(outcome.seconds for outcome in example.trial.outcomes)
+            self._seconds[config.brief] = seconds
             for outcome in example.trial.outcomes:
                 record.launcher, record.shims = outcome.launcher, example.trial.shims
                 record.backends = sorted({*record.backends, outcome.placement.backend})
@@ -158,7 +159,9 @@ class Search:
         random, barren = Random(self.record.seed), 0
         try:
             while barren < _BARREN_ROUNDS and not self._spent(limits):
-                barren = 0 if self._round(limits, random) else barren + 1
+                barren += 1
+                if self._round(limits, random):
+                    barren = 0
         finally:
             if database:
                 new = [json.dumps(each.config).encode() for each in self.record.new_findings]
@@ -190,7 +193,9 @@ class Search:
         def condition(config: Configuration) -> bool:
             interruption.raise_if_received()
             try:
-                return self._shrinks(config) if self._shrinking else self._opens(config, limits)
+                if self._shrinking:
+                    return self._shrinks(config)
+                return self._opens(config, limits)
             except Exception as error:
                 raise _Stop from error
 

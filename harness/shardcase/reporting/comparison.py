@@ -64,44 +64,66 @@ def described(versions: Versions) -> str:
 
 
 def _changed(old: dict[str, str], new: dict[str, str]) -> Versions:
-    names = sorted(old.keys() | new.keys()) if old and new else []
+    """A side that recorded no packages says nothing about any of them."""
+    if not (old and new):
+        return {}
+    names = sorted(old.keys() | new.keys())
     return {
         name: (old.get(name), new.get(name)) for name in names if old.get(name) != new.get(name)
     }
 
 
 def _kind(old: Result | None, new: Result | None) -> Kind | None:
-    was = old.verdict if old else "skipped"
+    """How a variant has changed, if it has."""
+    if old and old.verdict == "skipped":
+        old = None
     if new is None or new.verdict == "skipped":
-        return None if was == "skipped" else "vanished"
+        return "vanished" if old else None
     if new.verdict == "flaky":
-        return None if was == "flaky" else "flaky"
-    if old is None or was == "skipped":
+        already = old and old.verdict == "flaky"
+        return None if already else "flaky"
+    if old is None:
         return None if new.as_expected else "broken"
-    if old.as_expected != new.as_expected:
-        return "fixed" if new.as_expected else "broken"
+    if new.as_expected and not old.as_expected:
+        return "fixed"
+    if old.as_expected and not new.as_expected:
+        return "broken"
     if not new.as_expected:
         if old.ran and not new.ran:
             return "vanished"
-        return "broken" if new.verdict != was else None
+        if new.verdict != old.verdict:
+            return "broken"
+        return None
     if _no_longer_checked(old, new):
         return "vanished"
-    alike = [(r.device, [phase.launcher for phase in r.phases]) for r in (old, new)]
-    limit = max(old.seconds * _SLOWER_FACTOR, old.seconds + _SLOWER_SECONDS)
-    return "slower" if alike[0] == alike[1] and new.seconds > limit else None
+    if _is_slower(old, new):
+        return "slower"
+    return None
+
+
+def _is_slower(old: Result, new: Result) -> bool:
+    """Times are compared only on the same device and launchers."""
+    launchers = [[phase.launcher for phase in result.phases] for result in (old, new)]
+    if old.device != new.device or launchers[0] != launchers[1]:
+        return False
+    return new.seconds > max(old.seconds * _SLOWER_FACTOR, old.seconds + _SLOWER_SECONDS)
 
 
 def _no_longer_checked(old: Result, new: Result) -> str | None:
     if old.device == "cuda" and new.device != "cuda":
         return "it no longer runs on a GPU"
     was, now = ({check.name for check in each.checks if check.could_fail} for each in (old, new))
-    return f"it no longer compares {', '.join(sorted(was - now))}" if was - now else None
+    if was - now:
+        return f"it no longer compares {', '.join(sorted(was - now))}"
+    return None
 
 
 def _state(result: Result | None, kind: Kind) -> str | None:
-    if result and kind == "slower":
+    if result is None:
+        return None
+    if kind == "slower":
         return f"{result.seconds:.1f} s"
-    return result.verdict if result else None
+    return result.verdict
 
 
 def _results(before: Saved, after: Saved) -> Iterator[Change]:
@@ -110,21 +132,23 @@ def _results(before: Saved, after: Saved) -> Iterator[Change]:
         old, new = olds.get(name), news.get(name)
         if not (kind := _kind(old, new)):
             continue
-        reason = new.reason if new else "the run was interrupted" if after.interrupted else None
-        yield Change(
-            kind=kind,
-            name=name,
-            before=_state(old, kind),
-            after=_state(new, kind),
-            reason=reason or (_no_longer_checked(old, new) if old and new else None),
-            packages=_changed(before.packages(old), after.packages(new)) if old and new else {},
-        )
+        change = Change(kind=kind, name=name, before=_state(old, kind), after=_state(new, kind))
+        if old and new:
+            change.reason = new.reason or _no_longer_checked(old, new)
+            change.packages = _changed(before.packages(old), after.packages(new))
+        elif new:
+            change.reason = new.reason
+        elif after.interrupted:
+            change.reason = "the run was interrupted"
+        yield change
 
 
 def _checks(before: Saved, after: Saved) -> Iterator[Change]:
     """A release that has always had a known fault is no news. One that gains or loses it is."""
+    if not before.check:
+        return
     olds, news = ({entry.case: entry for entry in each.entries} for each in (before, after))
-    for name in olds | news if before.check else ():
+    for name in olds | news:
         old, new = olds.get(name), news.get(name)
         was, status = (each.status if each else None for each in (old, new))
         kind: Kind
@@ -138,17 +162,14 @@ def _checks(before: Saved, after: Saved) -> Iterator[Change]:
             kind = "fixed"
         else:
             continue
-        moved = _changed(old.packages, new.packages) if old and new else {}
-        if old and new and not moved and old.version != new.version:
-            moved = {old.library: (old.version, new.version)}
-        yield Change(
-            kind=kind,
-            name=f"check:{name}",
-            before=was,
-            after=status,
-            reason=new.reason if new else None,
-            packages=moved,
-        )
+        change = Change(kind=kind, name=f"check:{name}", before=was, after=status)
+        if new:
+            change.reason = new.reason
+        if old and new:
+            change.packages = _changed(old.packages, new.packages)
+            if not change.packages and old.version != new.version:
+                change.packages = {old.library: (old.version, new.version)}
+        yield change
 
 
 def _no_longer_explored(old: Explored | None, new: Explored | None) -> str | None:
@@ -159,7 +180,9 @@ def _no_longer_explored(old: Explored | None, new: Explored | None) -> str | Non
     if old.device == "cuda" and new.device != "cuda":
         return "it no longer runs on a GPU"
     was, now = ([tried.need for tried in each.tried if tried.need] for each in (old, new))
-    return f"{len(now)} examples are now skipped: {now[0]}" if now and not was else None
+    if now and not was:
+        return f"{len(now)} examples are now skipped: {now[0]}"
+    return None
 
 
 def _properties(before: Saved, after: Saved) -> Iterator[Change]:
@@ -167,34 +190,43 @@ def _properties(before: Saved, after: Saved) -> Iterator[Change]:
     olds, news = ({prop.id: prop for prop in each.properties} for each in (before, after))
     for name in olds | news:
         old, new = olds.get(name), news.get(name)
-        lost = _no_longer_explored(old, new)
-        if lost or (new and new.problem and not old):
+        label = f"explore:{name}"
+        if lost := _no_longer_explored(old, new):
+            yield Change(kind="vanished", name=label, before="explored", after=None, reason=lost)
+        elif new and new.problem and not old:
+            yield Change(kind="broken", name=label, before=None, after=None, reason=new.problem)
+        if new:
+            yield from _new_findings(label, old, new)
+
+
+def _new_findings(label: str, old: Explored | None, new: Explored) -> Iterator[Change]:
+    seen: set[str] = set()
+    moved: Versions = {}
+    if old:
+        seen = {finding.id for finding in old.findings}
+        if old.version != new.version:
+            moved = {new.library: (old.version, new.version)}
+    for finding in new.new_findings:
+        if finding.id not in seen:
             yield Change(
-                kind="vanished" if lost else "broken",
-                name=f"explore:{name}",
-                before="explored" if lost else None,
-                after=None,
-                reason=lost or (new.problem if new else None),
+                kind="broken",
+                name=label,
+                before=None,
+                after=finding.outcome,
+                reason=finding.cause,
+                packages=moved,
             )
-        seen = {finding.id for finding in old.findings} if old else set()
-        for finding in new.new_findings if new else ():
-            if new and finding.id not in seen:
-                moved = old and old.version != new.version
-                yield Change(
-                    kind="broken",
-                    name=f"explore:{name}",
-                    before=None,
-                    after=finding.outcome,
-                    reason=finding.cause,
-                    packages={new.library: (old.version, new.version)} if old and moved else {},
-                )
 
 
 def _verified(before: Saved, after: Saved) -> Iterator[Change]:
     olds, news = ({run.run: run.verdict for run in each.verified} for each in (before, after))
     for name in olds | news:
         was, now = olds.get(name), news.get(name)
-        if was != now and (was or now != "equal"):
-            lost = was and now in (None, "could-not-tell")
-            kind: Kind = "vanished" if lost else "fixed" if now == "equal" else "broken"
-            yield Change(kind=kind, name=f"verify:{name}", before=was, after=now)
+        if was == now or (was is None and now == "equal"):
+            continue
+        kind: Kind = "broken"
+        if was and now in (None, "could-not-tell"):
+            kind = "vanished"
+        elif now == "equal":
+            kind = "fixed"
+        yield Change(kind=kind, name=f"verify:{name}", before=was, after=now)

@@ -49,18 +49,25 @@ class Matrix:
 
 
 def tone_of(result: Result) -> Tone:
-    return "good" if result.as_expected else "none" if result.verdict == "skipped" else "bad"
+    if result.as_expected:
+        return "good"
+    if result.verdict == "skipped":
+        return "none"
+    return "bad"
 
 
 def replay(saved: Saved, result: Result) -> str:
     words = ["shardcase", "run", result.case, "--variant", result.variant]
-    launchers = {phase.launcher for phase in result.phases} - {"fork"}
-    case = saved.run.cases.get(result.case) if saved.run else None
-    words += ["--device", result.device] if result.device else []
-    words += ["--launcher", min(launchers)] if launchers else []
-    words += ["--seed", str(result.seed)] if result.seed else []
-    words += ["--repeat", str(len(result.attempts))] if result.verdict == "flaky" else []
-    words += ["--cases", "DIR"] if case and case.private else []
+    if result.device:
+        words += ["--device", result.device]
+    if launchers := {phase.launcher for phase in result.phases} - {"fork"}:
+        words += ["--launcher", min(launchers)]
+    if result.seed:
+        words += ["--seed", str(result.seed)]
+    if result.verdict == "flaky":
+        words += ["--repeat", str(len(result.attempts))]
+    if (case := saved.cases.get(result.case)) and case.private:
+        words += ["--cases", "DIR"]
     return shlex.join(words)
 
 
@@ -81,14 +88,18 @@ def concerns(saved: Saved, comparison: Comparison | None) -> Iterator[Concern]:
     changes = {c.name: c for c in comparison.changes if c.regression} if comparison else {}
     for result in saved.results:
         if tone_of(result) == "bad":
-            change = changes.pop(result.name, None)
-            what = f"{result.verdict}, {'new' if change else 'as before'}" if comparison else None
-            packages = described(change.packages) if change else None
-            yield Concern(
-                result.name, what or result.verdict, result.reason, replay(saved, result), packages
-            )
+            what: str = result.verdict
+            packages = None
+            if change := changes.pop(result.name, None):
+                what += ", new"
+                packages = described(change.packages)
+            elif comparison:
+                what += ", as before"
+            yield Concern(result.name, what, result.reason, replay(saved, result), packages)
     # Beside a run of the corpus, a check shows which known faults upstream still has.
-    unwelcome = ["inconclusive"] if saved.run else ["inconclusive", "affected"]
+    unwelcome = ["inconclusive"]
+    if not saved.run:
+        unwelcome.append("affected")
     for entry in saved.entries:
         if entry.status in unwelcome and f"check:{entry.case}" not in changes:
             yield Concern(f"check:{entry.case}", entry.status, entry.reason)
@@ -122,7 +133,7 @@ def matrices(saved: Saved) -> list[Matrix]:
             found[entry.library][entry.case][entry.version] = cell
     grouped: dict[tuple[str, str, str], list[Result]] = defaultdict(list)
     for result in saved.results:
-        case = saved.run.cases.get(result.case) if saved.run else None
+        case = saved.cases.get(result.case)
         if case and (release := saved.packages(result).get(canonicalize_name(case.library))):
             grouped[case.library, result.case, release].append(result)
     for (library, name, release), results in grouped.items():
@@ -147,9 +158,13 @@ def coverage(prop: Explored) -> dict[str, dict[str, Counter[Tone]]]:
     known = {finding.id for finding in prop.findings if finding.known}
 
     def tone(tried: Tried) -> Tone:
+        if tried.finding in known:
+            return "known"
         if tried.finding:
-            return "known" if tried.finding in known else "bad"
-        return "good" if tried.outcome == "passed" else "none"
+            return "bad"
+        if tried.outcome == "passed":
+            return "good"
+        return "none"
 
     ran = [tried for tried in prop.tried if tried.outcome != "skipped"]
     return {
@@ -169,8 +184,9 @@ def trends(runs: Sequence[Saved]) -> dict[str, list[Cell]]:
         tones = {tone_of(result) for result in results}
         if "bad" in tones:
             return Cell("bad", next(r.verdict for r in results if tone_of(r) == "bad"))
-        seconds = sum(result.seconds for result in results)
-        return Cell("good", f"{seconds:.1f} s") if "good" in tones else Cell("none", "not run")
+        if "good" in tones:
+            return Cell("good", f"{sum(result.seconds for result in results):.1f} s")
+        return Cell("none", "not run")
 
     return {
         name: [cell([r for r in saved.results if r.case == name]) for saved in runs]
@@ -181,7 +197,9 @@ def trends(runs: Sequence[Saved]) -> dict[str, list[Cell]]:
 def shade(ratio: float) -> float:
     """The opacity for an error that is `ratio` times its tolerance, on a logarithmic scale."""
     decades = math.log10(max(ratio, 1e-3))
-    return round(min(1.0, 0.5 + decades / 10) if ratio > 1 else 0.6 + decades / 6, 2)
+    if ratio > 1:
+        return round(min(1.0, 0.5 + decades / 10), 2)
+    return round(0.6 + decades / 6, 2)
 
 
 def _inline(value: object) -> str:
@@ -214,7 +232,11 @@ def render(runs: Sequence[Saved], form: Literal["html", "md"]) -> str:
     )
     environment.filters.update(clipped=clipped, described=described, fenced=_fenced)
     saved = runs[-1]
-    comparison = compare(runs[-2], saved) if len(runs) > 1 else None
+    comparison = cuda = None
+    if len(runs) > 1:
+        comparison = compare(runs[-2], saved)
+    if saved.run:
+        cuda = next((each.cuda for each in saved.run.environments.values() if each.cuda), None)
     return environment.get_template(f"report.{form}.jinja").render(
         saved=saved,
         runs=runs,
@@ -222,9 +244,7 @@ def render(runs: Sequence[Saved], form: Literal["html", "md"]) -> str:
         comparison=comparison,
         concerns=list(concerns(saved, comparison)),
         devices=sorted({part.device for part in saved.results if part.device}),
-        cuda=next((e.cuda for e in saved.run.environments.values() if e.cuda), None)
-        if saved.run
-        else None,
+        cuda=cuda,
     )
 
 

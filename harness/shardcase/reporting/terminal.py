@@ -15,6 +15,7 @@ from shardcase.corpus.loading import Case
 from shardcase.results.schema import (
     Change,
     Checked,
+    Entry,
     Exploration,
     Explored,
     Finding,
@@ -44,11 +45,13 @@ def table(*headers: str) -> Table:
 
 
 def verdict_text(result: Result) -> Text:
-    style = (
-        "green" if result.as_expected else "yellow" if result.verdict == "skipped" else "bold red"
-    )
-    surprise = " (unexpected)" if result.ran and not result.as_expected else ""
-    return Text(result.verdict + surprise, style)
+    if result.as_expected:
+        return Text(result.verdict, "green")
+    if result.verdict == "skipped":
+        return Text(result.verdict, "yellow")
+    if result.ran:
+        return Text(f"{result.verdict} (unexpected)", "bold red")
+    return Text(result.verdict, "bold red")
 
 
 def details(case: Case, result: Result) -> list[tuple[str, str | None]]:
@@ -79,8 +82,10 @@ def print_run(console: Console, run: Run, cases: Sequence[Case]) -> None:
         if environment.host_torch:
             console.print(f"\n{label} ran on the host's torch {environment.packages.get('torch')}.")
         if changed:
-            more = f" and {len(changed) - 8} more" if len(changed) > 8 else ""
-            console.print(f"\n{label} differs from its pins: {', '.join(changed[:8])}{more}")
+            shown = ", ".join(changed[:8])
+            if len(changed) > 8:
+                shown += f" and {len(changed) - 8} more"
+            console.print(f"\n{label} differs from its pins: {shown}")
     for why in {phase.why_not_fork for r in run.results for phase in r.phases} - {None}:
         console.print(f"\nUsed spawn in place of fork: {why}.")
     for why in {phase.why_not_nccl for r in run.results for phase in r.phases} - {None}:
@@ -114,7 +119,13 @@ def _overview(run: Run) -> Table:
     overview = table("case", "variant", "role", "verdict", "fidelity", "ranks", "device", "time")
     previous = None
     for result in run.results:
-        shared = " shared" if any(phase.shares_gpus for phase in result.phases) else ""
+        device = seconds = ""
+        if result.device:
+            device = f"{result.device}/{result.backend}"
+        if any(phase.shares_gpus for phase in result.phases):
+            device += " shared"
+        if result.phases:
+            seconds = f"{result.seconds:.1f} s"
         overview.add_row(
             "" if result.case == previous else result.case,
             result.variant,
@@ -122,8 +133,8 @@ def _overview(run: Run) -> Table:
             verdict_text(result),
             result.fidelity or "",
             ">".join(str(phase.world_size) for phase in result.phases),
-            f"{result.device}/{result.backend}{shared}" if result.device else "",
-            f"{result.seconds:.1f} s" if result.phases else "",
+            device,
+            seconds,
         )
         previous = result.case
     return overview
@@ -138,16 +149,16 @@ def print_check(console: Console, checked: Checked, cases: Sequence[Case]) -> No
         file, reason = files[entry.case], redacted(entry.reason)
         release = f"{entry.library} {entry.version or ''}".strip()
         if entry.status == "affected":
-            label = "affected, silently" if entry.symptom == "silent" else "affected"
-            label += ", brought by the upgrade" * (entry.change == "brings")
-            label += ", accepted" * bool(entry.accepted)
+            label, remedy = _affected(entry), file.remedy
+            if not (file.remedy or file.fixed_in):
+                remedy = "None is known."
             rows = [
                 ("accepted", entry.accepted),
                 ("what", f"{file.title.rstrip('.')}. {file.cause}"),
                 ("seen", reason),
                 ("who", file.affects),
                 ("fixed in", file.fixed_in),
-                ("remedy", file.remedy or (None if file.fixed_in else "None is known.")),
+                ("remedy", remedy),
                 ("report", file.source or "None: it was found with shardcase."),
             ]
         elif entry.status == "inconclusive":
@@ -157,17 +168,7 @@ def print_check(console: Console, checked: Checked, cases: Sequence[Case]) -> No
         heading = (entry.case, "bold"), f" ({release}): ", (label, _STYLES[entry.status])
         console.print(Text.assemble(*heading), facts(rows), "", sep="")
     upgrade = checked.upgrade is not None
-    overview = table("case", *(["before", "after"] if upgrade else ["status"]), "library", "")
-    for entry in checked.results:
-        statuses = [entry.before or "", entry.status] if upgrade else [entry.status]
-        notes = ["this launch can meet it"] * entry.first + ["accepted"] * bool(entry.accepted)
-        overview.add_row(
-            entry.case,
-            *(Text(status, _STYLES.get(status, "dim")) for status in statuses),
-            f"{entry.library} {entry.version or ''}",
-            entry.reason if entry.status == "not-applicable" else ", ".join(notes),
-        )
-    console.print(overview)
+    console.print(_statuses(checked.results, upgrade))
     counts = Counter(entry.status for entry in checked.results)
     totals = [f"{counts[status]} {status}" for status in get_args(Status)]
     if accepted := sum(e.status == "affected" and bool(e.accepted) for e in checked.results):
@@ -181,11 +182,48 @@ def print_check(console: Console, checked: Checked, cases: Sequence[Case]) -> No
         console.print(f"{case} is accepted, and no longer applies: {redacted(why)}.")
 
 
+def _affected(entry: Entry) -> str:
+    words = ["affected"]
+    if entry.symptom == "silent":
+        words.append("silently")
+    if entry.change == "brings":
+        words.append("brought by the upgrade")
+    if entry.accepted:
+        words.append("accepted")
+    return ", ".join(words)
+
+
+def _statuses(entries: Sequence[Entry], upgrade: bool) -> Table:
+    overview = table("case", "status", "library", "")
+    if upgrade:
+        overview = table("case", "before", "after", "library", "")
+    for entry in entries:
+        statuses: list[str] = [entry.status]
+        if upgrade:
+            statuses.insert(0, entry.before or "")
+        notes = []
+        if entry.first:
+            notes.append("this launch can meet it")
+        if entry.accepted:
+            notes.append("accepted")
+        if entry.status == "not-applicable":
+            notes = [entry.reason]
+        overview.add_row(
+            entry.case,
+            *(Text(status, _STYLES.get(status, "dim")) for status in statuses),
+            f"{entry.library} {entry.version or ''}",
+            ", ".join(notes),
+        )
+    return overview
+
+
 def _print_upgrade(console: Console, checked: Checked, titles: Mapping[str, str]) -> None:
-    moves = [
-        f"{name} {moved.before} -> {moved.after}" if moved.before else f"{name} {moved.after} (new)"
-        for name, moved in (checked.upgrade or {}).items()
-    ]
+    moves = []
+    for name, moved in (checked.upgrade or {}).items():
+        if moved.before:
+            moves.append(f"{name} {moved.before} -> {moved.after}")
+        else:
+            moves.append(f"{name} {moved.after} (new)")
     console.print(f"\nThe upgrade: {', '.join(moves) or 'it changes no package'}.")
     groups: dict[str, list[str]] = {change: [] for change in get_args(Change)}
     for entry in checked.results:
@@ -200,8 +238,10 @@ def _print_upgrade(console: Console, checked: Checked, titles: Mapping[str, str]
 def summary(record: Explored) -> str:
     outcomes = Counter(each.outcome for each in record.tried)
     counts = ", ".join(f"{count} {outcome}" for outcome, count in outcomes.most_common())
-    pace = f", {60 * record.examples / record.seconds:.0f} a minute" if record.seconds else ""
-    return f"{record.examples} ({counts or 'nothing ran'}){pace}"
+    text = f"{record.examples} ({counts or 'nothing ran'})"
+    if record.seconds:
+        text += f", {60 * record.examples / record.seconds:.0f} a minute"
+    return text
 
 
 def finding_details(finding: Finding) -> list[tuple[str, str | None]]:
@@ -223,22 +263,11 @@ def _print_explored(console: Console, record: Explored) -> None:
         console.print(Text.assemble("\n  ", state, f" {finding.id}{about}"))
         console.print(facts(finding_details(finding)))
         console.print(f"  {masked(finding.replay)}", soft_wrap=True)
-    predictions = [each for each in record.tried if each.predicted is not None]
-    right = sum(each.outcome != "mispredicted" for each in predictions)
-    foretold = sum(bool(each.predicted) for each in predictions)
-    device = f"{record.device}/{'+'.join(record.backends)}" + " shared" * record.shares_gpus
-    ran = f"{record.library} {record.version}, {device}, {record.launcher}"
-    seed = f", seed {record.seed}" if record.examples > 1 else ""
-    rows: list[tuple[str, str | None]] = [
-        ("ran on", ran + seed if record.launcher else None),
+    rows = [
+        ("ran on", _ran_on(record)),
         ("examples", summary(record)),
         ("skipped", "\n".join(sorted({each.need for each in record.tried if each.need}))),
-        (
-            "prediction",
-            f"right in {right} of {len(predictions)}; the reported failure was due in {foretold}"
-            if predictions
-            else None,
-        ),
+        ("prediction", _prediction(record)),
     ]
     if record.examples > 1:
         rows += [(axis, _coverage(counts)) for axis, counts in record.coverage.items()]
@@ -247,7 +276,30 @@ def _print_explored(console: Console, record: Explored) -> None:
     console.print()
 
 
+def _ran_on(record: Explored) -> str | None:
+    if not record.launcher:
+        return None
+    device = f"{record.device}/{'+'.join(record.backends)}"
+    if record.shares_gpus:
+        device += " shared"
+    words = [f"{record.library} {record.version}", device, record.launcher]
+    if record.examples > 1:
+        words.append(f"seed {record.seed}")
+    return ", ".join(words)
+
+
+def _prediction(record: Explored) -> str | None:
+    predictions = [each for each in record.tried if each.predicted is not None]
+    if not predictions:
+        return None
+    right = sum(each.outcome != "mispredicted" for each in predictions)
+    foretold = sum(bool(each.predicted) for each in predictions)
+    return f"right in {right} of {len(predictions)}; the reported failure was due in {foretold}"
+
+
 def _coverage(counts: dict[str, int]) -> str:
     covered = ", ".join(f"{label} ({count})" for label, count in counts.items() if count)
     missed = ", ".join(label for label, count in counts.items() if not count)
-    return f"{covered}; not covered: {missed}" if missed else covered
+    if missed:
+        return f"{covered}; not covered: {missed}"
+    return covered

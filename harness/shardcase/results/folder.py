@@ -17,6 +17,7 @@ from shardcase._support.masking import masked, masked_document
 from shardcase._support.redaction import public, redacted
 from shardcase.errors import BadInput
 from shardcase.results.schema import (
+    CaseRecord,
     Checked,
     Document,
     Entry,
@@ -31,6 +32,7 @@ from shardcase.worker.text import read_clipped
 
 D = TypeVar("D", bound=Document)
 _SAVE_SECONDS = 2
+_READ_BY_LOAD = [model.FILES[0] for model in (Run, Checked, Exploration, Verification)]
 
 
 def new_run_folder() -> Path:
@@ -92,10 +94,16 @@ class RunFolder(Generic[D]):
         return type(self.document).model_validate(self.json())
 
     def add_logs(self, logs: Mapping[str, str]) -> None:
-        for name, log in logs.items() if self.path else ():
-            write_atomically(Path(self.path or "", name), redacted(log))
+        if not self.path:
+            return
+        for name, log in logs.items():
+            write_atomically(self.path / name, redacted(log))
 
     def save(self, *, urgent: bool = True) -> None:
+        """The one place where results are written, and so where their secrets are masked.
+
+        A save that is not `urgent` is left out if the last one was a moment ago.
+        """
         began = time.monotonic()
         if not self.path or not (urgent or began > self._due):
             return
@@ -126,6 +134,10 @@ class Saved:
         return self.run.results if self.run else []
 
     @property
+    def cases(self) -> dict[str, CaseRecord]:
+        return self.run.cases if self.run else {}
+
+    @property
     def entries(self) -> list[Entry]:
         return self.check.results if self.check else []
 
@@ -149,27 +161,30 @@ class Saved:
 
     def packages(self, result: Result) -> dict[str, str]:
         """The versions that a result ran on, Python's among them."""
-        found = self.run.environments.get(result.environment or "") if self.run else None
-        return {"python": found.python, **found.packages} if found else {}
+        if self.run and (found := self.run.environments.get(result.environment or "")):
+            return {"python": found.python, **found.packages}
+        return {}
 
     def log(self, name: str, limit: int) -> str | None:
         """A rank's log. A results file from elsewhere cannot name one outside its folder."""
         path = (self.folder / name.replace("\0", "")).resolve()
-        inside = path.is_relative_to(self.folder.resolve()) and path.is_file()
-        return masked(read_clipped(path, limit)) if inside else None
+        if path.is_relative_to(self.folder.resolve()) and path.is_file():
+            return masked(read_clipped(path, limit))
+        return None
 
 
 def load(folder: Path) -> Saved:
-    if folder.name in (Run.FILES[0], Checked.FILES[0], Exploration.FILES[0]) and folder.is_file():
+    if folder.name in _READ_BY_LOAD and folder.is_file():
         folder = folder.parent
     if not folder.is_dir():
         raise BadInput(f"{folder} is not a folder. Name a run folder, such as one in results/runs.")
     parts = read(folder, Run), read(folder, Checked), read(folder, Exploration)
     saved = Saved(folder, *parts, read(folder, Verification))
     if not saved.documents:
-        inner = sorted(path.parent for path in folder.glob("*/results.json"))
-        hint = f" Did you mean {inner[-1]}?" if inner else ""
-        raise BadInput(f"{folder} is not a run folder: it has no results.json.{hint}")
+        message = f"{folder} is not a run folder: it has no results.json."
+        if inner := sorted(path.parent for path in folder.glob("*/results.json")):
+            message += f" Did you mean {inner[-1]}?"
+        raise BadInput(message)
     return saved
 
 

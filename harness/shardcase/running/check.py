@@ -50,9 +50,11 @@ class Plan:
 
 def active_python() -> str:
     """The activated environment; without one, shardcase's own if it has torch, or else PATH's."""
-    activated = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
-    other = None if find_spec("torch") else shutil.which("python3")
-    return activated or other or sys.executable
+    if activated := os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX"):
+        return activated
+    if find_spec("torch"):
+        return sys.executable
+    return shutil.which("python3") or sys.executable
 
 
 def plan(
@@ -116,7 +118,9 @@ def _overridden(spec: Spec, given: Sequence[str], newest: str | None) -> Spec | 
     chosen = applicable(spec, given)
     if newest:
         settled = {"torch", *(name_in(value, spec) for value in chosen)}
-        spec, chosen = renewed(spec), chosen if newest in settled else [*chosen, newest]
+        spec = renewed(spec)
+        if newest not in settled:
+            chosen = [*chosen, newest]
     elif not chosen:
         return None
     return with_requirements(on_python_for(spec, chosen), chosen)
@@ -175,11 +179,15 @@ def check(
         if known is not None and name not in known:
             checked.needless_accepts[name] = "there is no such case"
     own = _interpreter(scheduler, (), observer)
-    upgraded = _interpreter(scheduler, given, observer) if own and given else None
-    if own and not upgraded:
+    upgraded = None
+    if own and given:
+        upgraded = _interpreter(scheduler, given, observer)
+    elif own:
         observer.say(f"Checking {own.path}")
     plans = _plans(cases, upgraded or own, () if own else given, newest, observer)
-    folder = RunFolder(out or (new_run_folder() if scheduler.array else None), checked)
+    if scheduler.array:  # its jobs need a folder that they share
+        out = out or new_run_folder()
+    folder = RunFolder(out, checked)
     before: dict[str, Entry] = {}
     if own and upgraded:
         checked.upgrade = _moved(own, upgraded, given)

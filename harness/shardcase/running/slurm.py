@@ -76,7 +76,10 @@ class JobArray:
             write_atomically(folder / "slurm-logs" / f"{name}-{job}.log", log)
             last_words = "\n".join(log.strip().splitlines()[-5:])
             how = f"Slurm job {job} ended as {state} before this finished.\n{last_words}"
-            on_end(name, pickle.loads(saved.read_bytes()) if saved.exists() else {}, how.strip())
+            reports = {}
+            if saved.exists():
+                reports = pickle.loads(saved.read_bytes())
+            on_end(name, reports, how.strip())
 
         try:
             (scratch / "calls").write_bytes(pickle.dumps(list(calls.values())))
@@ -94,10 +97,12 @@ class JobArray:
                     progress(f"Waiting for Slurm job {array.id}: {obstacle}")
         except BaseException:
             if array:
+                state = "CANCELLED"
                 if (done := array.ask("scancel", array.id)).returncode:
+                    state = "UNKNOWN"
                     progress(f"warning: Slurm job {array.id} may still run: {done.stderr.strip()}")
                 for index in list(waiting):
-                    end(f"{array.id}_{index}", index, "UNKNOWN" if done.returncode else "CANCELLED")
+                    end(f"{array.id}_{index}", index, state)
             raise
         finally:
             ownership.remove(scratch)
@@ -144,8 +149,9 @@ class _Submitted(NamedTuple):
     """Where sbatch was given clusters to choose from. An id means nothing on any other."""
 
     def ask(self, program: str, *arguments: str) -> subprocess.CompletedProcess[str]:
-        where = [f"--clusters={self.cluster}"] if self.cluster else []
-        return _call([program, *where, *arguments], _NOT_FOR_QUERIES)
+        if self.cluster:
+            arguments = (f"--clusters={self.cluster}", *arguments)
+        return _call([program, *arguments], _NOT_FOR_QUERIES)
 
     def poll(self, indexes: Sequence[int]) -> tuple[dict[int, str], str]:
         """The state of each job that is over, and what holds up the rest if none of them runs."""
@@ -160,7 +166,9 @@ class _Submitted(NamedTuple):
         # Slurm keeps no record of a job that is cancelled while it waits, or that ended long ago.
         found = {index: states.get(index, "CANCELLED or forgotten") for index in indexes}
         ended = {index: state for index, state in found.items() if _ENDED.match(state)}
-        return ended, "" if "RUNNING" in states.values() else ", ".join(sorted(reasons))
+        if "RUNNING" in states.values():
+            return ended, ""
+        return ended, ", ".join(sorted(reasons))
 
 
 def _be_a_job(scratch: Path, index: int) -> None:

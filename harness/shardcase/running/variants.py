@@ -128,8 +128,10 @@ class VariantTask:
             own = {f"{stem}-rank{rank}.log": log for rank, log in enumerate(_logs(outcome))}
             result.phases.append(PhaseRecord.of(phase.function, outcome, list(own)))
             logs |= own
-        result.fidelity = trial.signature.fidelity if trial.signature else None
-        result.error = ErrorRecord.of(trial.failure) if trial.failure else None
+        if trial.signature:
+            result.fidelity = trial.signature.fidelity
+        if trial.failure:
+            result.error = ErrorRecord.of(trial.failure)
         result.shims, result.checks = trial.shims, _checks(trial.outcomes)
         result.seed, result.environment = self.seeds[turn], self.spec.label
         result.device, result.backend = trial.device, result.phases[-1].backend

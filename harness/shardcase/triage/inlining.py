@@ -90,8 +90,11 @@ class Inlined:
             is_class = name.lstrip("_")[:1].isupper() and not name.isupper()
             dotted = any(depth for _, _, depth in sites) and not is_class
             home = module.rpartition(".")[2]
-            long = f"{home.upper() if name.isupper() else home}_{name.lstrip('_')}"
-            chosen = long if dotted or name in taken | shadowed else name
+            if name.isupper():
+                home = home.upper()
+            chosen = name
+            if dotted or name in taken | shadowed:
+                chosen = f"{home}_{name.lstrip('_')}"
             while chosen in taken | shadowed:
                 chosen += "_"
             taken.add(names.setdefault(symbol, chosen))
@@ -106,7 +109,8 @@ class Inlined:
                 grouped[each.module].add(each.clause)
         lines = [(clause, f"import {clause}") for clause in sorted(plain)]
         for module, clauses in sorted(grouped.items()):
-            lines += [(module, f"from {module} import *")] * ("*" in clauses)
+            if "*" in clauses:
+                lines.append((module, f"from {module} import *"))
             if named := sorted(clauses - {"*"}):
                 lines.append((module, f"from {module} import {', '.join(named)}"))
         return [(module.split()[0].partition(".")[0], line) for module, line in lines]
@@ -146,7 +150,9 @@ class Inlined:
             if old != new:
                 _replace(lines, node, old, new, module)
         for (home, name), new in self._names.items():
-            for each in source.statements if home == module and name != new else ():
+            if home != module or name == new:
+                continue
+            for each in source.statements:
                 if getattr(each.node, "name", None) == name:
                     at = each.node.lineno - 1
                     lines[at] = lines[at].replace(f" {name}".encode(), f" {new}".encode(), 1)
@@ -155,7 +161,8 @@ class Inlined:
         text, previous = "", None
         for each in (each for each in source.statements if each in self._kept):
             spacious = any(hasattr(s.node, "body") for s in (each, previous) if s)
-            text += "\n\n" * (spacious and previous is not None)
+            if spacious and previous is not None:
+                text += "\n\n"
             kept = [n for n in lines[each.first - 1 : each.last] if b"__tracebackhide__" not in n]
             text, previous = text + b"".join(kept).decode().rstrip() + "\n", each
         return text

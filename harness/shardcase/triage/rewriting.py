@@ -12,7 +12,8 @@ from shardcase.triage.source import DEFINITIONS, bound_by
 def scenario_of(script: str, *, on_ranks: bool) -> tuple[str, str]:
     """The text of scenario.py, and the name of its function for the phase."""
     text = BLOCK.sub("", script)
-    text = text.partition("\n")[2] if text.startswith("#!") else text
+    if text.startswith("#!"):
+        text = text.partition("\n")[2]
     text = text.strip("\n") + "\n"
     tree, lines = ast.parse(text), io.StringIO(text).readlines()
     # Definitions stay at the top level, where a process that the script spawns can find them.
@@ -20,35 +21,45 @@ def scenario_of(script: str, *, on_ranks: bool) -> tuple[str, str]:
     while 0 < count < len(tree.body) and tree.body[count].lineno == tree.body[count - 1].end_lineno:
         count -= 1
     top, rest = tree.body[:count], tree.body[count:]
-    cut = (top[-1].end_lineno or 0) if top else 0
+    cut = _last_line(top)
     shared = _needed_globally(top, rest)
     body = _body(text, _unannotated(lines, rest, shared), cut, rest)
 
     taken = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)} | bound_by(tree)
     inner, entry, runner = (_free(name, taken) for name in ("script", "run", "run_script"))
-    declaration = f"    global {', '.join(sorted(shared))}\n" if shared else ""
-    alias = "" if runner == "run_script" else f" as {runner}"
+    if shared:
+        body = f"    global {', '.join(sorted(shared))}\n{body}"
+    imported, arguments = "run_script", f"ctx, {inner}"
+    if runner != imported:
+        imported += f" as {runner}"
+    if on_ranks:
+        arguments += ", on_ranks=True"
     leading = next((n for n, node in enumerate(top) if not _is_heading(node)), len(top))
-    after = (top[leading - 1].end_lineno or 0) if leading else 0
+    after = _last_line(top[:leading])
     stars = [f"{ast.unparse(node)}\n" for node in rest if _is_star(node)]
     heading = [
         *lines[:after],
         *stars,
-        f"\nfrom shardcase_fixtures.script import run_script{alias}\n",
+        f"\nfrom shardcase_fixtures.script import {imported}\n",
     ]
     parts = [
         "".join([*heading, *lines[after:cut]]).lstrip("\n"),
-        f"def {inner}():\n{declaration}{body}",
-        f"def {entry}(ctx):\n    {runner}(ctx, {inner}{', on_ranks=True' * on_ranks})\n",
+        f"def {inner}():\n{body}",
+        f"def {entry}(ctx):\n    {runner}({arguments})\n",
     ]
     return "\n\n".join(parts), entry
+
+
+def _last_line(statements: list[ast.stmt]) -> int:
+    return max((node.end_lineno or 0 for node in statements), default=0)
 
 
 def _body(text: str, lines: list[str], cut: int, rest: list[ast.stmt]) -> str:
     """The lines after `cut`, indented, except inside strings."""
     in_strings: set[int] = set()
     for token in tokenize.generate_tokens(io.StringIO(text).readline):
-        in_strings.update(range(token.start[0] + 1, token.end[0] + 1) if token.string else ())
+        if token.string:
+            in_strings.update(range(token.start[0] + 1, token.end[0] + 1))
     for node in rest:
         if _is_star(node):  # which a function may not hold
             lines[node.lineno - 1] = "pass\n"
@@ -57,11 +68,15 @@ def _body(text: str, lines: list[str], cut: int, rest: list[ast.stmt]) -> str:
             if not node.orelse and node.body[0].col_offset == 4:
                 lines[node.lineno - 1] = ""
                 in_strings.update(range(node.lineno, (node.end_lineno or 0) + 1))
-    indented = [
-        line if number in in_strings or not line.strip() else f"    {line}"
-        for number, line in enumerate(lines[cut:], cut + 1)
-    ]
-    return "".join(indented).lstrip("\n") if rest else "    pass\n"
+    if not rest:
+        return "    pass\n"
+    indented = []
+    for number, line in enumerate(lines[cut:], cut + 1):
+        if number in in_strings or not line.strip():
+            indented.append(line)
+        else:
+            indented.append(f"    {line}")
+    return "".join(indented).lstrip("\n")
 
 
 def _unannotated(lines: list[str], rest: list[ast.stmt], shared: set[str]) -> list[str]:
@@ -90,7 +105,9 @@ def _needed_globally(top: list[ast.stmt], rest: list[ast.stmt]) -> set[str]:
     for node in top:
         local = {each.arg for each in ast.walk(node) if isinstance(each, ast.arg)}
         names = {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
-        wanted |= (names - local if isinstance(node, ast.FunctionDef) else names) | bound_by(node)
+        if isinstance(node, ast.FunctionDef):
+            names -= local
+        wanted |= names | bound_by(node)
     declared = [each for node in rest for each in ast.walk(node) if isinstance(each, ast.Global)]
     wanted.update(name for each in declared for name in each.names)
     wanted.update(n for t in top for g in ast.walk(t) if isinstance(g, ast.Global) for n in g.names)

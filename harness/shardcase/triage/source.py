@@ -43,8 +43,10 @@ class Statement:
 
 
 def imports_of(node: ast.AST) -> list[Import]:
+    if not isinstance(node, ast.Import | ast.ImportFrom):
+        return []
     found = []
-    for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
+    for alias in node.names:
         if isinstance(node, ast.ImportFrom):
             target = f"{node.module}.{alias.name}"
             found.append(
@@ -63,7 +65,9 @@ def bound_by(node: ast.AST) -> set[str]:
     if isinstance(node, (ast.Lambda, *_COMPREHENSIONS)):
         return set()
     if isinstance(node, ast.Name):
-        return set() if isinstance(node.ctx, ast.Load) else {node.id}
+        if isinstance(node.ctx, ast.Load):
+            return set()
+        return {node.id}
     names = {each.name for each in imports_of(node)}
     if isinstance(node, ast.ExceptHandler | ast.MatchAs | ast.MatchStar) and node.name:
         names.add(node.name)
