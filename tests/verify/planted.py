@@ -62,6 +62,26 @@ TRAINER_RESUMED = Layout("with_trainer", "1: --save {dir} ; 1: --resume {dir}")
 ACCELERATE = Layout("with_accelerate", "2: --accumulate 2")
 LIGHTNING = Layout("with_lightning", "2: --accumulate 2")
 EXPERTS = Layout("experts", "2:")
+SAVE = "--save {dir}"
+BATCH_NORM = Layout("keeping", "2:", f"--batch-norm {SAVE}")
+ROUTER = Layout("keeping", "2: --accumulate 2", "--router")
+AVERAGED = Layout("keeping", "2: --accumulate 2", f"--average module {SAVE}")
+KEPT_RESUMED = Layout(
+    "keeping", "2: --stop 2 ; 1: --resume {dir}", f"--batch-norm --average dict {SAVE}"
+)
+BEST = Layout("keeping", "2:", "--best")
+GATHERED = Layout("keeping", "2: --wrap fsdp2", f"--average dict {SAVE}")
+DISTRIBUTED = Layout("keeping", "2: --wrap fsdp2", f"--format dcp {SAVE}")
+PARTITIONED = Layout("keeping", "2: --format ranks", SAVE)
+LOCAL_SGD = Layout("keeping", "2: --wrap weights", "--sgd")
+WITH_DROPOUT = Layout("keeping", "2:", "--dropout 0.1")
+SPLIT = Layout("serving", "2: --form split")
+CONVERTED = Layout("serving", "1: --form converted")
+MERGED = Layout("serving", "1: --form merged", "--dropout 0.1")
+INT8 = Layout("serving", "1: --form int8")
+INT4 = Layout("serving", "1: --form int4")
+ROWS = Layout("serving", "2: --form rows")
+BATCHES = Layout("serving", "2: --form batches")
 
 HEALTHY = [
     EXPERTS,
@@ -77,6 +97,11 @@ HEALTHY = [
     Layout("pipeline", "2:", "--cloned"),
     Layout("flat_partitions", "4: --each"),
     *(ZERO2, ZERO3, ZERO_RESUMED, TRAINER, TRAINER_RESUMED, ACCELERATE, LIGHTNING),
+    *(BATCH_NORM, ROUTER, AVERAGED, KEPT_RESUMED, BEST, GATHERED, DISTRIBUTED, PARTITIONED),
+    *(LOCAL_SGD, WITH_DROPOUT, SPLIT, CONVERTED, MERGED, INT8, INT4, ROWS, BATCHES),
+    Layout("keeping", "2:", f"--average rank0 {SAVE}"),
+    Layout("serving", "2: --form vocabulary"),
+    Layout("serving", "2: --form split --compiled"),
 ]
 
 EARLY = [
@@ -149,3 +174,32 @@ LATE = [
     Fault(LIGHTNING, "same-rows", 0, "input"),
 ]
 """Written afterwards, to be scored before anything was changed for them."""
+
+KEPT = [
+    Fault(BATCH_NORM, "local-statistics", 0, "buffer", "blocks.0.norm2.running_.*"),
+    Fault(BATCH_NORM, "frequencies-rounded", 0, "buffer", "frequencies"),
+    Fault(ROUTER, "load-unreduced", 0, "buffer", "blocks.1.mlp.bias", says="ranks' copies differ"),
+    Fault(KEPT_RESUMED, "buffers-lost", 2, "buffer", says="not saved or loaded"),
+    Fault(KEPT_RESUMED, "average-lost", 2, "average"),
+    Fault(AVERAGED, "average-too-often", 1, "average"),
+    Fault(BEST, "best-not-copied", 3, "final-weights"),
+    Fault(ROUTER, "changed-at-the-end", 3, "final-weights", "norm.weight"),
+    Fault(GATHERED, "saved-one-shard", 3, "saved-file", "{dir}/last.pt", says="not gathered"),
+    Fault(GATHERED, "saved-stale", 3, "saved-file", says="other values"),
+    Fault(GATHERED, "saved-without-a-layer", 3, "saved-file", says="head.weight is not in them"),
+    Fault(GATHERED, "truncated", 3, "saved-file", says="truncated"),
+    Fault(DISTRIBUTED, "shards-as-plain-tensors", 3, "saved-file", "{dir}/distributed"),
+    Fault(PARTITIONED, "rank-saves-nothing", 3, "saved-file"),
+    Fault(LOCAL_SGD, "unaveraged", 0, "gradient", says="a reduction is missing"),
+    Fault(WITH_DROPOUT, "eval-mode", 0, "setting", "blocks.0.drop", says="eval mode"),
+    Fault(WITH_DROPOUT, "other-rate", 0, "setting", "blocks.1.drop", says="rate is 0.3"),
+    Fault(WITH_DROPOUT, "no-dropout", 0, "setting", "blocks.1.drop", says="rate is 0,"),
+    Fault(SPLIT, "same-columns", 0, "output", r"blocks.0.mlp(\.down)?"),
+    Fault(CONVERTED, "q-and-k", 0, "output", r"blocks.0.attention(\.out)?"),
+    Fault(MERGED, "scale-forgotten", 0, "output", "blocks.0.attention.v"),
+    Fault(MERGED, "training-mode", 0, "setting", "blocks.0.drop", says="model.eval()"),
+    Fault(INT8, "scale-off", 0, "output", "blocks.1.mlp.up"),
+    Fault(INT4, "nibbles-swapped", 0, "output", "blocks.1.mlp.up"),
+    Fault(ROWS, "not-loaded-on-one-rank", 0, "output", "blocks.1.mlp.down"),
+]
+"""Faults in what a user keeps, and in scripts with no optimizer. Written with their checks."""

@@ -49,6 +49,7 @@ class Bench:
             arguments=arguments,
             steps=steps,
             timeout=timeout,
+            launcher="fork" if layout.script in PACKAGES else None,
         )
         return command.verify(request, {"reference": side, "run": side}).document.runs
 

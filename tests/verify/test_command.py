@@ -9,7 +9,7 @@ import pytest
 from shardcase.errors import BadInput
 from shardcase.verify import runs
 from shardcase.verify.command import Request
-from shardcase.verify.request import depends_on_hashes
+from shardcase.verify.hashes import depends_on_hashes
 
 EXAMPLE = Path(__file__).parents[2] / "docs" / "examples" / "train.py"
 
@@ -32,8 +32,14 @@ def test_the_tutorial(shardcase, tmp_path):
     suites = ElementTree.parse(tmp_path / "out" / "junit.xml").getroot()
     assert (suites.get("tests"), suites.get("failures")) == ("3", "2")
     page = (tmp_path / "out" / "report.html").read_text()
-    assert page.count("<svg") == 3
-    assert '<rect class="bad"' in page
+    assert "On 2 ranks, train.py differs from the reference at step 0, in the gradient of" in page
+    assert page.count('<table class="heat') == 3
+    assert '<td class="far" title="1.norm, step 0' in page
+    assert lost["holdings"]["name"] == "0.down"
+    assert [rank["blocks"] for rank in lost["holdings"]["ranks"]] == [
+        [[0, 32, 0, 32]],
+        [[0, 32, 32, 64]],
+    ]
     assert sorted(os.listdir(tmp_path)) == ["out", "scratch", "train.py"]
     assert not list(scratch.glob("shardcase*"))
 

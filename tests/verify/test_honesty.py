@@ -3,6 +3,8 @@
 import pytest
 from planted import RESUME, RESUMED, Layout
 
+from shardcase.reporting.verification import lines
+
 slow = pytest.mark.slow
 
 
@@ -11,6 +13,7 @@ slow = pytest.mark.slow
     [
         "unseeded reversed evaluates draws-graph exits",
         "kink",
+        "own-rule",
         "no-modules",
         "subclass convolution",
         pytest.param("entropy", marks=slow),
@@ -22,7 +25,7 @@ slow = pytest.mark.slow
 )
 def test_a_habit_is_no_fault(bench, habits):
     (run,) = bench.verify(Layout("unusual", "2:", habits))
-    assert (run.verdict, run.compared) == ("equal", 1), run.lines()
+    assert (run.verdict, run.compared) == ("equal", 1), lines(run)
 
 
 @pytest.mark.parametrize(
@@ -36,7 +39,6 @@ def test_a_habit_is_no_fault(bench, habits):
         ("unseeded global-data", "generator without a seed"),
         ("noise", "draws random numbers"),
         ("nan", "The reference's own gradients are not finite at step 1"),
-        ("own-rule", "may reduce them itself"),
         ("huge", "more than 500,000,000 parameters"),
         pytest.param("entropy global-data", "does not repeat", marks=slow),
     ],

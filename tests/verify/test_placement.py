@@ -5,11 +5,12 @@ import torch
 from torch import nn
 
 from shardcase import tracing
-from shardcase.tracing import partitions, tensors
-from shardcase.tracing.placement import Placement, renamed
-from shardcase.tracing.recording import Recording
-from shardcase.tracing.selections import indices
-from shardcase.tracing.weights import Weights
+from shardcase.tracing import tensors
+from shardcase.tracing.placement import partitions
+from shardcase.tracing.placement.placement import Placement, renamed
+from shardcase.tracing.placement.recording import Recording
+from shardcase.tracing.placement.selections import indices
+from shardcase.tracing.placement.weights import Weights
 
 
 @pytest.fixture(params=[torch.float32, torch.bfloat16])
@@ -17,11 +18,11 @@ def recorded(request, tmp_path, monkeypatch):
     monkeypatch.setenv("RANK", "0")
     monkeypatch.setenv("WORLD_SIZE", "1")
     torch.manual_seed(0)
-    layers = nn.Linear(16, 24), nn.LayerNorm(24), nn.Linear(24, 24), nn.LayerNorm(24)
-    model = nn.Sequential(*layers).to(request.param)
-    with torch.no_grad():
-        model[2].weight[5] = 0
     with tracing.watching({"folder": str(tmp_path)}):
+        layers = nn.Linear(16, 24), nn.LayerNorm(24), nn.Linear(24, 24), nn.LayerNorm(24)
+        model = nn.Sequential(*layers).to(request.param)
+        with torch.no_grad():
+            model[2].weight[5] = 0
         model(torch.randn(4, 16, dtype=request.param)).sum().backward()
     values = {name: parameter.detach() for name, parameter in model.named_parameters()}
     weights = Weights(tensors.TensorFile(tmp_path / "own", "w+b"), 1, 2)

@@ -1,8 +1,10 @@
 """Healthy layouts are equal, and each planted fault is named at its step and its place."""
 
 import pytest
-from planted import EARLY, HEALTHY, LATE, PACKAGES, SCRIPTS, Layout
+from planted import EARLY, HEALTHY, KEPT, LATE, PACKAGES, SCRIPTS, Layout
 from sweep import explained, located
+
+from shardcase.reporting.verification import lines
 
 IN_CI = {
     "data_parallel --tied 2: --accumulate 2",
@@ -41,21 +43,23 @@ def each(items):
 
 
 def test_the_quick_ones_exist_and_need_no_environment():
-    layouts = {str(item): getattr(item, "layout", item) for item in [*HEALTHY, *EARLY, *LATE]}
+    layouts = {
+        str(item): getattr(item, "layout", item) for item in [*HEALTHY, *EARLY, *LATE, *KEPT]
+    }
     assert not {layouts[name].script for name in IN_CI | ALSO_IN_BF16} & PACKAGES.keys()
 
 
 @pytest.mark.parametrize(("layout", "precision"), list(each(HEALTHY)))
 def test_a_healthy_layout_is_equal(bench, layout, precision):
     (run,) = bench.verify(layout, more=f"--precision {precision}")
-    assert (run.verdict, run.compared) == ("equal", 1), run.lines()
+    assert (run.verdict, run.compared) == ("equal", 1), lines(run)
 
 
-@pytest.mark.parametrize(("fault", "precision"), list(each([*EARLY, *LATE])))
+@pytest.mark.parametrize(("fault", "precision"), list(each([*EARLY, *LATE, *KEPT])))
 def test_a_fault_is_located(bench, fault, precision):
     (run,) = bench.verify(fault.layout, [fault.run], f"--precision {precision}")
-    assert located(fault, run), run.lines()
-    assert explained(fault, run), run.lines()
+    assert located(fault, run), lines(run)
+    assert explained(fault, run), lines(run)
 
 
 @pytest.mark.slow
@@ -63,7 +67,7 @@ def test_a_fault_is_located(bench, fault, precision):
 def test_loss_scaling_is_seen_through(bench, optimizer):
     layout = Layout("data_parallel", "2:", f"--precision fp16 --optimizer {optimizer}")
     healthy, faulty = bench.verify(layout, ["2:", "2: --fault ignored-by-ddp"])
-    assert healthy.verdict == "equal", healthy.lines()
+    assert healthy.verdict == "equal", lines(healthy)
     assert faulty.first.names[0] == "blocks.0.norm2.weight"
 
 

@@ -211,7 +211,9 @@ _RESULTS = {
     "*.json": rb'\{\s*"schema_version": ?\d+,\s*"shardcase"',
     "junit.xml": rb'<\?xml [^>]*>\s*<testsuites name="shardcase"',
     "report.html": rb"<!doctype html>.*<title>shardcase ",
-    "report.md": "# (🔴|🟢) (Everything is as expected|\\d+ things? needs? attention)".encode(),
+    "report.md": (
+        "<!-- shardcase -->|# (🔴|🟢) (Everything is as expected|\\d+ things? needs? attention)"
+    ).encode(),
 }
 
 

@@ -9,6 +9,7 @@ import pytest
 from shardcase._support import masking
 from shardcase.environments.spec import Spec
 from shardcase.launch.options import Launcher
+from shardcase.reporting.verification import text
 from shardcase.results.verification import VerifiedRun
 from shardcase.running.runner import Runner
 from shardcase.running.scripts import TIMEOUT
@@ -45,5 +46,5 @@ class Verify:
         side = Side(self._runner, Spec("verify"))
         verification = command.verify(request, {"reference": side, "run": side}).document
         if verification.exit_code():
-            pytest.fail(masking.masked(verification.text()), pytrace=False)
+            pytest.fail(masking.masked(text(verification)), pytrace=False)
         return verification.runs

@@ -9,6 +9,7 @@ from shardcase.cli import _shared as shared
 from shardcase.cli._shared import Strings, argument, option
 from shardcase.errors import BadInput
 from shardcase.launch.options import Launcher
+from shardcase.reporting import verification
 from shardcase.reporting.report import write_reports
 from shardcase.running.scripts import TIMEOUT
 from shardcase.verify import command
@@ -36,7 +37,8 @@ def verify(
     ] = None,
     device: shared.Device = "auto",
     launcher: Annotated[
-        Launcher | None, option("--launcher", None, "Default: fork, or spawn if it iterates a set.")
+        Launcher | None,
+        option("--launcher", None, "Default: fork, or spawn if code iterates a set."),
     ] = None,
     timeout: Annotated[int, option("--timeout", "SECONDS", "For each launch.", min=1)] = TIMEOUT,
     in_place: shared.InPlace = False,
@@ -46,7 +48,7 @@ def verify(
     out: shared.Out = None,
     as_json: shared.JsonFlag = False,
 ) -> None:
-    """Find where a training script, sharded or resumed, parts from its run on one rank."""
+    """Find where a training script, sharded or resumed, first differs from its run on one rank."""
     if keep_files and out is None:
         raise BadInput("--keep-files needs a folder to keep them in. Add --out DIR.")
     request = command.Request.checked(
@@ -64,7 +66,7 @@ def verify(
     requirements = given or (), reference_given or ()
     with command.sides_for(script, python, *requirements, device, shared.say) as sides:
         folder = command.verify(request, sides, out)
-    shared.answer(as_json, folder.json(), folder.document.text())
+    shared.answer(as_json, folder.json(), verification.text(folder.document))
     if folder.path:
         page, _ = write_reports([folder.path], None)
         shared.say(f"Report: {page}")

@@ -20,6 +20,7 @@ from shardcase.preflight.environment import Where, releases_of
 from shardcase.preflight.launch import Launch
 from shardcase.preflight.miniature import REFERENCE, Machine, Miniature, NoMiniature
 from shardcase.preflight.scripts import Question
+from shardcase.reporting import verification
 from shardcase.results.preflight import Preflight, Problem
 from shardcase.results.verification import VerifiedRun
 from shardcase.verify import command, runs
@@ -98,13 +99,10 @@ class Bench:
                 [runs.parse(tiny.run)],
                 timeout=self._timeout,
                 in_place=True,  # it writes only to {dir}
+                machine_failures=machine_failures(self.machine.device),
             )
             sides: dict[Role, Side] = {"reference": self._side, "run": self._side}
             [run] = command.verify(request, sides).document.runs
-        lacking = machine_failures(self.machine.device)
-        message = run.error.message if run.error else ""
-        if run.verdict == "failed" and any(pattern.search(message) for pattern in lacking):
-            run.verdict, run.reason = "could-not-tell", f"This machine cannot run it: {run.reason}"
         return run
 
 
@@ -144,7 +142,7 @@ def _may_be_rounding(run: VerifiedRun, tiny: Miniature) -> bool:
 
 
 def _as_problem(run: VerifiedRun, answer: Preflight) -> Problem:
-    lines = run.lines()
+    lines = verification.lines(run)
     what = lines[0]
     if run.first:
         what = f"{lines[0]}: {' '.join(lines[1:3])}"

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from itertools import groupby
 from xml.etree import ElementTree
 
+from shardcase.reporting.verification import lines as lines_of
 from shardcase.results.schema import Result, Run
 from shardcase.results.verification import Verification
 from shardcase.worker.text import clipped, printable
@@ -29,7 +30,7 @@ def verification_junit(verification: Verification) -> str:
             suite, "testcase", classname=script, name=printable(run.run), time=str(run.seconds)
         )
         if run.verdict != "equal":
-            lines = [printable(line) for line in run.lines()]
+            lines = [printable(line) for line in lines_of(run)]
             tag = "error" if run.verdict == "could-not-tell" else "failure"
             ElementTree.SubElement(test, tag, message=lines[0]).text = "\n".join(lines)
     return _written(root, bool(verification.finished), bool(verification.runs))

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from textwrap import fill
 
 from shardcase._support.wording import counted, some
+from shardcase.reporting import verification
 from shardcase.results.preflight import GIB, Memory, Preflight, Row
 
 _DEVICES = {"cpu": "the CPU", "cuda": "a GPU", "emulated": "the emulated GPU"}
@@ -76,7 +77,7 @@ def _miniature(answer: Preflight) -> Iterator[str]:
     for run in answer.runs:
         if run.device:
             yield f"  It ran on {_DEVICES[run.device]}."
-        yield from (f"  {line}" for line in run.lines())
+        yield from (f"  {line}" for line in verification.lines(run))
     for option, verdict in answer.ablations.items():
         yield f"  Without {option}: {verdict}"
 

@@ -1,6 +1,5 @@
 """A run folder arranged for reading, as one self-contained HTML page and as Markdown."""
 
-import math
 import re
 import shlex
 from collections import Counter, defaultdict
@@ -17,6 +16,7 @@ from packaging.version import InvalidVersion, Version
 from shardcase._support import ownership
 from shardcase._support.files import write_atomically
 from shardcase.errors import BadInput
+from shardcase.reporting import verification
 from shardcase.reporting.comparison import Comparison, compare, described
 from shardcase.results.folder import Saved, load
 from shardcase.results.schema import Explored, Result, Tried
@@ -84,7 +84,7 @@ def concerns(saved: Saved, comparison: Comparison | None) -> Iterator[Concern]:
         yield Concern("The run", "ran nothing")
     for run in saved.verified:
         if run.verdict != "equal":
-            yield Concern(f"verify:{run.run}", run.verdict, run.lines()[0])
+            yield Concern(f"verify:{run.run}", run.verdict, verification.lines(run)[0])
     changes = {c.name: c for c in comparison.changes if c.regression} if comparison else {}
     for result in saved.results:
         if tone_of(result) == "bad":
@@ -194,14 +194,6 @@ def trends(runs: Sequence[Saved]) -> dict[str, list[Cell]]:
     }
 
 
-def shade(ratio: float) -> float:
-    """The opacity for an error that is `ratio` times its tolerance, on a logarithmic scale."""
-    decades = math.log10(max(ratio, 1e-3))
-    if ratio > 1:
-        return round(min(1.0, 0.5 + decades / 10), 2)
-    return round(0.6 + decades / 6, 2)
-
-
 def _inline(value: object) -> str:
     """Any value as inert Markdown on one line."""
     if isinstance(value, Markup):
@@ -239,8 +231,10 @@ def render(runs: Sequence[Saved], form: Literal["html", "md"]) -> str:
         cuda = next((each.cuda for each in saved.run.environments.values() if each.cuda), None)
     return environment.get_template(f"report.{form}.jinja").render(
         saved=saved,
+        verification=verification,
         runs=runs,
-        **{each.__name__: each for each in (matrices, coverage, trends, tone_of, replay, shade)},
+        **{each.__name__: each for each in (matrices, coverage, trends, tone_of, replay)},
+        only_verified=saved.documents == [saved.verification],
         comparison=comparison,
         concerns=list(concerns(saved, comparison)),
         devices=sorted({part.device for part in saved.results if part.device}),

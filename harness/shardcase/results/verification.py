@@ -1,6 +1,5 @@
-"""The format of verify.json, version 1, and its lines for a reader."""
+"""The format of verify.json, version 1."""
 
-from collections.abc import Iterable
 from typing import Literal
 
 from pydantic import Field
@@ -11,35 +10,18 @@ from shardcase.results.schema import Document, ErrorRecord, Record
 from shardcase.worker.plan import Protection
 
 RunVerdict = Literal["equal", "diverges", "failed", "could-not-tell"]
-DivergenceKind = Literal["initial-weights", "input", "output", "gradient", "update", "replicas"]
-
-_PLACES: dict[DivergenceKind, str] = {
-    "initial-weights": "the initial weights of",
-    "input": "the input of",
-    "output": "the output of",
-    "gradient": "the gradient of",
-    "update": "the update of",
-    "replicas": "the replicas of",
-}
-
-
-def rank_list(ranks: Iterable[int]) -> str:
-    """Such as `ranks 0-3` or `rank 2`."""
-    ordered = sorted(ranks)
-    starts = [rank for rank in ordered if rank - 1 not in ordered]
-    stops = [rank for rank in ordered if rank + 1 not in ordered]
-    spans = (str(a) if a == b else f"{a}-{b}" for a, b in zip(starts, stops, strict=True))
-    return f"rank{'s' * (len(ordered) != 1)} {', '.join(spans)}"
 
 
 class Divergence(Record):
-    """Where a run first parts from the reference."""
+    """Where a run first differs from the reference."""
 
     step: int
-    """Optimizer steps count from 0, across legs."""
-    kind: DivergenceKind
+    """Optimizer steps count from 0, across legs. With no optimizer, forward passes do."""
+    kind: str
+    """initial-weights, input, output, gradient, update, replicas, buffer, average, setting,
+    final-weights or saved-file."""
     names: list[str]
-    """The reference's modules or parameters, likeliest first."""
+    """The reference's modules, parameters or files, likeliest first."""
     ranks: list[int]
     error: float
     """The norm of the difference over that of the reference. For data, the share that differs."""
@@ -50,7 +32,7 @@ class Divergence(Record):
 
 
 class Errors(Record):
-    """Each layer's largest gradient error in each step, over its tolerance."""
+    """Each layer's largest error in each step, over its tolerance."""
 
     layers: list[str]
     steps: list[int]
@@ -59,11 +41,29 @@ class Errors(Record):
     """By step, then by layer."""
 
 
+class Holding(Record):
+    rank: int
+    share: float
+    blocks: list[tuple[int, int, int, int]]
+    """Rectangles of the weight as a matrix: where their rows start and stop, then their columns."""
+
+
+class Holdings(Record):
+    """Which rank holds which part of the weight at fault."""
+
+    name: str
+    shape: list[int]
+    ranks: list[Holding]
+
+
 class VerifiedRun(Record):
     run: str
     verdict: RunVerdict
     compared: float = 0
-    """The share of the reference's trainable elements that were compared."""
+    """The share of the reference's trainable elements that were compared. With no optimizer,
+    that of its forward passes."""
+    trains: bool = True
+    """False if the script has no optimizer, so that its outputs were compared."""
     first: Divergence | None = None
     reason: str | None = None
     """Why it failed, or why there is no verdict and what to change."""
@@ -76,29 +76,9 @@ class VerifiedRun(Record):
     """How the weights were found to be spread over the ranks."""
     not_compared: list[str] = Field(default_factory=list)
     errors: Errors | None = None
+    holdings: Holdings | None = None
     device: Device | None = None
     seconds: float = 0
-
-    def lines(self) -> list[str]:
-        omitted = [f"Not compared: {note}" for note in self.not_compared]
-        if first := self.first:
-            return [
-                f"diverges at step {first.step}, in {_PLACES[first.kind]} {first.names[0]}, "
-                f"on {rank_list(first.ranks)}",
-                f"error {first.error:.2g}, tolerance {first.tolerance:.2g}.",
-                *first.explanation,
-                *omitted,
-            ]
-        if self.verdict == "equal":
-            steps = f"{self.steps} step{'s' * (self.steps != 1)}"
-            share = f"{100 * self.compared:.6g}%"
-            return [
-                f"equal over {steps}, in {share} of the trainable weights",
-                f"{self.layout}",
-                *omitted,
-            ]
-        reason = f"{self.verdict.replace('-', ' ')}: {self.reason}"
-        return [*reason.splitlines(), *(self.output or "").splitlines(), *omitted]
 
 
 class Verification(Document):
@@ -116,19 +96,6 @@ class Verification(Document):
         verdicts = {run.verdict for run in self.runs}
         if verdicts & {"diverges", "failed"}:
             return Exit.UNEXPECTED
-        equal = verdicts == {"equal"} and not self.incomplete
-        return Exit.AS_EXPECTED if equal else Exit.COULD_NOT_RUN
-
-    def text(self) -> str:
-        width = max((len(run.run) for run in self.runs), default=0) + 3
-        lines = []
-        for run in self.runs:
-            own = run.lines()
-            labels = [run.run, *[""] * len(own)]
-            if width > 24:
-                lines.append(labels.pop(0))
-            lines += [
-                label.ljust(width if width <= 24 else 4) + line
-                for label, line in zip(labels, own, strict=False)
-            ]
-        return "\n".join([*lines, *self.notes])
+        if verdicts == {"equal"} and not self.incomplete:
+            return Exit.AS_EXPECTED
+        return Exit.COULD_NOT_RUN

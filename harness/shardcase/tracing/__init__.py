@@ -1,13 +1,22 @@
 """Watching an unmodified training script from inside its ranks, for `shardcase verify`.
 
-`modules`, `optimizers` and `randomness` hook torch and report to a `tracer`. In the reference that
-is a `recorder`, which writes every step to disk. In a run it is a `follower`, which measures each
-weight, gradient and update against the `recording` and then takes the reference's in its place.
+trace.py        what a rank writes and the controller reads, as dataclasses
+storage.py      those dataclasses on disk
+parameters.py   the reference's parameters, put together from what its ranks held
+hooks/          turn torch's own calls into moments: a forward pass, an optimizer step, a save
+tracer.py       tells steps apart, and calls every probe at each moment
+scene.py        what a probe can see at a moment
+probes/         one file for each thing that is compared
+recorder.py     what the probes of the reference share: they write values to disk
+follower.py     what the probes of a run share: they measure against the reference's
+placement/      which of the reference's elements a shard or a flat partition holds
+measuring.py    lining up any other tensor, such as a buffer, with the reference's
+adoption.py     giving a run the reference's initial weights
+compiled.py     following a run that is compiled, at its optimizer alone
+afterwards/     comparisons of outputs and of saved files, once the launches are over
+tensors.py      reading, measuring and storing any tensor
 
-An optimizer's tensors are found in their own rank's weights (`partitions`), and those weights in
-the reference's (`placement`). `outputs` compares what the modules read and returned.
-
-Only `records`, the layout of a trace on disk, can be imported without torch.
+The first three do not import torch, since the controller uses them too.
 """
 
 from contextlib import AbstractContextManager, nullcontext
@@ -15,10 +24,10 @@ from typing import Any
 
 
 def watching(options: dict[str, Any] | None) -> AbstractContextManager[None]:
-    """Trace whatever runs inside, if there are options. With a `reference` in them, follow it."""
+    """Trace whatever runs inside, if there are options. They are the fields of `trace.Options`."""
     if options is None:
         return nullcontext()
-    from shardcase.tracing.follower import Follower
-    from shardcase.tracing.recorder import Recorder
+    from shardcase.tracing.trace import Options
+    from shardcase.tracing.tracer import Tracer
 
-    return (Follower if "reference" in options else Recorder)(options).watching()
+    return Tracer(Options(**options)).watching()

@@ -1,90 +1,64 @@
-"""A run's tracer: it measures each step against the reference's, then takes the reference's values.
+"""What the probes of a run share: the reference's values, and where the run's tensors lie in them.
 
-With the reference's gradient in place of its own, an optimizer that differs has only itself to
-blame. With the reference's weights, no rounding carries over, and each step is a test of its own.
+A run is measured against the reference, and then takes the reference's values. With the reference's
+gradient in place of its own, an optimizer that differs has only itself to blame. With the
+reference's weights, no rounding carries over, and each step is a test of its own.
 """
 
-import math
 from collections.abc import Sequence
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from shardcase.tracing import randomness, shards, tensors
-from shardcase.tracing.placement import Placement
-from shardcase.tracing.recording import Entry, Recording
-from shardcase.tracing.records import Record
-from shardcase.tracing.selections import (
+from shardcase.tracing import tensors
+from shardcase.tracing.placement.placement import Placement
+from shardcase.tracing.placement.recording import Entry, Recording
+from shardcase.tracing.placement.selections import (
     Piece,
-    assign,
     compose,
     count,
     intervals,
     label,
-    share_of,
+    to_elements,
     whole,
 )
-from shardcase.tracing.tracer import Tracer, Update, unplaced
-from shardcase.tracing.weights import Weight
+from shardcase.tracing.placement.weights import Weight
+from shardcase.tracing.scene import Scene, Update
+from shardcase.tracing.trace import (
+    ComparedUpdate,
+    Counterpart,
+    HeldWeight,
+    Link,
+    PlacedPiece,
+    Resemblance,
+)
 
 _LOOK_BACK = 200
 
 
-class Follower(Tracer):
-    def __init__(self, options: Record) -> None:
-        super().__init__(options)
-        with self.guarded():
-            self._recording = Recording(options["reference"])
-        self._resumed: bool = self.step > 0
-        self._jitter: float = options.get("jitter", 0)
-        self._adopt: str | None = options.get("adopt")
-        self._adopted: set[int] = set()
-        self._placement: Placement | None = None
-        self._held: dict[Weight, list[Piece[Entry]]] = {}
-        self._stepped_pieces: dict[int, list[tuple[str, Piece[Entry]]]] = {}
-        self._pieces: Record = {}
-        self.limit = min(self._recording.steps, math.inf if self.limit is None else self.limit)  # type: ignore[assignment]
+class Follower:
+    def __init__(self, scene: Scene) -> None:
+        assert scene.options.reference is not None
+        self.scene = scene
+        self.recording = Recording(scene.options.reference)
+        self.limit: int | None = self.recording.steps
+        self.placement: Placement | None = None
+        """Made at the first optimizer step, since gradients help to place weights."""
+        self.held: dict[Weight, list[Piece[Entry]]] = {}
+        """Where this rank's elements of each weight lie."""
+        self._pieces: dict[int, list[tuple[Piece[Entry], int]]] = {}
+        self._compared: dict[int, ComparedUpdate] = {}
+        self._counterparts: tuple[int, dict[str, Counterpart]] = 0, {}
 
-    def grouped(self, parameters: list[Tensor]) -> None:
-        super().grouped(parameters)
-        if self._adopt and self._placement is None:
-            with self.guarded():
-                self.modules.names.add_owners({id(parameter) for parameter in parameters})
-                self._take_initial_weights()
-
-    def before_forward(self, module: nn.Module) -> None:
-        super().before_forward(module)
-        if self._adopt and self._placement is None:
-            self._take_initial_weights()
-
-    def _take_initial_weights(self) -> None:
-        """Start from the reference's weights, by name, before a library has copied or cut them.
-
-        How a plain shard was cut is an assumption here, which only an agreement confirms.
-        """
-        entries = self._recording.entries(0)
-        for name, tensor in self.modules.names.weights():
-            named = [entry for entry in entries if name in entry.parameter.names]
-            named = [entry for entry in named if self.rank in entry.parameter.holders] or named
-            if id(tensor) in self._adopted or len(named) != 1 or not tensors.readable(tensor):
-                continue
-            self._adopted.add(id(tensor))
-            entry, where = named[0], share_of(tensor)
-            if list(tensor.shape) != entry.shape:
-                fused = shards.fused_in(name) if self._adopt == "fused" else 1
-                cut = shards.usual_cut(tensor.shape, entry.shape, self.rank, fused)
-                if cut is None or tensors.is_distributed(tensor):
-                    continue
-                where, self.layout["assumed"] = cut, True
-            assign(tensor, whole(count(where)), entry.read(where))
-
-    def prepare(self, updates: Sequence[Update]) -> None:
-        if self._placement is None:
-            self._placement = self._begin()
-        new = [weight for weight in self.weights.all if weight not in self._held]
+    def prepare(self, updates: Sequence[Update]) -> list[Weight]:
+        """Place the weights that are new, and return them. The step's number may change here."""
+        scene = self.scene
+        if self.placement is None:
+            self.placement = self._begin()
+        new = [weight for weight in scene.weights.all if weight not in self.held]
         if not new:
-            return
-        current = dict(self.modules.names.weights())
+            return []
+        current = dict(scene.names.weights())
 
         def gradients(weight: Weight) -> list[tuple[Piece[Weight], Tensor]]:
             found = [
@@ -97,167 +71,131 @@ class Follower(Tracer):
                     return [(Piece(whole(weight.size), weight, whole(weight.size)), values)]
             return found
 
-        self._placement.place(self.weights.all, gradients, self.step)
+        self.placement.place(scene.weights.all, gradients, scene.step)
         for weight in new:
             own = Piece(whole(count(weight.share)), weight, weight.share)
-            self._held[weight] = compose(own, self._placement.placed[weight].pieces)
-            self._compare_weight(weight, weight.values())
+            self.held[weight] = self.in_reference(own)
+        return new
 
     def _begin(self) -> Placement:
         """A resumed run may rightly go back to a checkpoint that is older than its last step."""
-        expected = Placement(self._recording.entries(self.step), self.rank, self.world_size)
-        trained = [w for w in self.weights.all if w.trainable and w.used and not w.constant]
-        probes = sorted(trained, key=lambda weight: (weight.size < 256, weight.size))[:3]
-        if not self._resumed or not probes:
+        scene = self.scene
+        expected = Placement(self.recording.entries(scene.step), scene.rank, scene.world_size)
+        trained = [w for w in scene.weights.all if w.trainable and w.used and not w.constant]
+        samples = sorted(trained, key=lambda weight: (weight.size < 256, weight.size))[:3]
+        if not scene.step or not samples:
             return expected
-        if self.step <= self._recording.steps and any(map(expected.finds, probes)):
+        if scene.step <= self.recording.steps and any(map(expected.finds, samples)):
             return expected
-        nearby = range(min(self.step + 1, self._recording.steps - 1), 0, -1)
+        nearby = range(min(scene.step + 1, self.recording.steps - 1), 0, -1)
         for step in [*nearby[:_LOOK_BACK], 0]:
-            placement = Placement(self._recording.entries(step), self.rank, self.world_size)
-            if all(map(placement.finds, probes)):
-                self.layout["weights_of"] = step
-                if 0 < step < self.step:
-                    self.layout["start"] = self.step = step
+            placement = Placement(self.recording.entries(step), scene.rank, scene.world_size)
+            if all(map(placement.finds, samples)):
+                scene.layout.weights_of = step
+                if 0 < step < scene.step:
+                    scene.layout.start = scene.step = step
                 return placement
         return expected
 
-    def on_weight(self, weight: Weight, tensor: Tensor) -> None:
-        if weight in self._held and weight.used and weight.trainable:
-            self._compare_weight(weight, tensors.flat(tensor))
+    def in_reference(self, own: Piece[Weight]) -> list[Piece[Entry]]:
+        """Follow a piece of one of this rank's weights on into the reference's parameters."""
+        if self.placement is None or own.source not in self.placement.placed:
+            return []
+        return compose(own, self.placement.placed[own.source].pieces)
 
-    def _compare_weight(self, weight: Weight, values: Tensor) -> None:
-        for piece in self._held[weight] if weight.used else []:
-            theirs = piece.source.seen_at(self.step, piece.where)
-            if theirs is not None:
-                self._note_weights("used", piece, values[piece.local], theirs)
+    def counterparts(self) -> dict[str, Counterpart]:
+        """For each module, the reference's that holds the same parameters."""
+        modules = self.scene.names.modules
+        known = len(self.held) + len(modules)
+        if self.placement is not None and self._counterparts[0] != known:
+            self._counterparts = known, self.placement.modules(list(modules))
+        return self._counterparts[1]
 
-    def _note_weights(self, stage: str, piece: Piece[Entry], ours: Tensor, theirs: Tensor) -> None:
-        dtype = tensors.coarser(ours.dtype, theirs.dtype)
-        if not tensors.same(ours, theirs):
-            found = {
-                "stage": stage,
-                "parameter": piece.source.number,
-                "label": label(piece.where),
-                "sums": tensors.difference(ours.to(dtype), theirs.to(dtype)),
-                "spacing": tensors.spacing(dtype),
-            }
-            self.record.setdefault("weights", []).append(found)
-
-    def _pieces_of(self, update: Update) -> list[tuple[str, Piece[Entry]]]:
-        assert self._placement is not None
-        if id(update.tensor) not in self._stepped_pieces:
-            found = self._stepped_pieces[id(update.tensor)] = []
-            for own in update.pieces:
-                placed = self._placement.placed[own.source]
-                for piece in compose(own, placed.pieces):
-                    found.append((str(len(self._pieces)), piece))
-                    self._pieces[found[-1][0]] = _describe(piece) | {
-                        "certain": placed.certain,
-                        "inferred": own.source in self.weights.inferred,
-                    }
-        return self._stepped_pieces[id(update.tensor)]
-
-    def on_gradients(self, updates: Sequence[Update]) -> None:
+    def open_records(self, updates: Sequence[Update]) -> None:
+        """Add a record for each piece that is about to be stepped, for the probes to fill in."""
         for update in updates:
-            values, gradient = tensors.flat(update.tensor), update.gradient()
-            pieces = self._pieces_of(update)
-            if rest := unplaced(gradient, [piece for _, piece in pieces]):
-                name = (
-                    update.pieces[0].source.name if len(update.pieces) == 1 else "a flat partition"
-                )
-                self.record.setdefault("unplaced", {})[name] = rest
-            for number, piece in pieces:
-                found = self._compare_gradient(
-                    update, piece, values[piece.local], gradient[piece.local]
-                )
-                self.record.setdefault("pieces", {})[number] = found
+            if update.position not in self._pieces:
+                self._pieces[update.position] = self._find_pieces(update)
+            for _, number in self._pieces[update.position]:
+                self._compared[number] = ComparedUpdate(number)
+                self.scene.record.compared.append(self._compared[number])
 
-    def _compare_gradient(
-        self, update: Update, piece: Piece[Entry], values: Tensor, ours: Tensor
-    ) -> Record:
-        entry, step = piece.source, self.step
-        theirs = entry.stepped_at(step, "gradient", piece.where)
-        before = entry.stepped_at(step, "before", piece.where)
-        if theirs is None or before is None:
-            return {"gradient": [tensors.square(ours), 0.0, 0.0]}
-        self._note_weights("stepped", piece, values, before)
-        found: Record = {"gradient": tensors.difference(ours, theirs)}
-        if found["gradient"][0] > 1e-10 * found["gradient"][2]:
-            found["sketches"] = [tensors.sketch(ours), tensors.sketch(theirs)]
-        if update.settings != entry.settings_at(step):
-            found["settings"] = [update.settings, entry.settings_at(step)]
-        if self._jitter:
-            size = self._jitter * tensors.spacing(theirs.dtype) / 2
-            theirs = theirs + randomness.noise(theirs, size, by_row=False)
-        gradient = update.tensor.grad
-        assert gradient is not None
-        if gradient.is_sparse:
-            dense = gradient.to_dense()
-            assign(dense, piece.local, theirs)
-            update.tensor.grad = dense.to_sparse(gradient.sparse_dim())
-        else:
-            assign(gradient, piece.local, theirs if update.scale == 1 else theirs * update.scale)
-        assign(update.tensor, piece.local, before)
+    def pieces_of(self, update: Update) -> list[tuple[Piece[Entry], ComparedUpdate]]:
+        return [(piece, self._compared[number]) for piece, number in self._pieces[update.position]]
+
+    def _find_pieces(self, update: Update) -> list[tuple[Piece[Entry], int]]:
+        """Each with its place in the layout's list of pieces."""
+        assert self.placement is not None
+        scene, found = self.scene, []
+        for own in update.pieces:
+            for piece in self.in_reference(own):
+                described = _describe(piece)
+                described.certain = self.placement.placed[own.source].certain
+                described.inferred = own.source in scene.weights.inferred
+                found.append((piece, len(scene.layout.pieces)))
+                scene.layout.pieces.append(described)
         return found
 
-    def on_updated(self, updates: Sequence[Update]) -> None:
-        for update in updates:
-            values = tensors.flat(update.tensor)
-            for number, piece in self._pieces_of(update):
-                after = piece.source.stepped_at(self.step, "after", piece.where)
-                if after is None:
-                    continue
-                ours, dtype = values[piece.local], tensors.coarser(values.dtype, after.dtype)
-                sums, size = [0.0, 0.0, 0.0], 0.0
-                if not tensors.same(ours, after):
-                    before = piece.source.stepped_at(self.step, "before", piece.where)
-                    sums = tensors.difference(ours.to(dtype), after.to(dtype), before)
-                    size = tensors.square(after)
-                found = {"update": sums, "square": size, "spacing": tensors.spacing(dtype)}
-                self.record["pieces"][number] |= found
-                assign(update.tensor, piece.local, after)
+    def describe(self) -> None:
+        scene = self.scene
+        for weight, pieces in self.held.items():
+            scene.layout.weights[weight.name] = self._describe_weight(weight, pieces)
+        scene.layout.counterparts = self.counterparts()
+        if not scene.layout.compiled:
+            return
+        for position, found in self._pieces.items():
+            for piece, _ in found:
+                local, where = (to_elements(s, scene.file) for s in (piece.local, piece.where))
+                scene.layout.links.append(Link(position, local, where))
 
-    def describe(self) -> Record:
-        if self._placement is None:
-            return {"weights": {}, "pieces": {}, "modules": {}}
-        weights = {}
-        for weight, pieces in self._held.items():
-            placed, namesakes = self._placement.placed[weight], self._placement.namesakes(weight)
-            about: Record = {
-                "pieces": [_describe(piece) for piece in pieces],
-                "namesakes": [entry.number for entry in namesakes],
-                "found": placed.found,
-                "certain": placed.certain,
-                "reordered": any(
-                    p.source in namesakes
-                    and p.source.shape == weight.shape
-                    and label(p.where) != label(p.local)
-                    for p in placed.pieces
-                ),
-                "shape": weight.shape,
-                "share": label(weight.share),
-                "checksum": weight.checksum,
-                "constant": weight.constant,
-                "used": weight.used,
-            }
-            if namesakes and not placed.found:
-                about["resemblance"] = _resemblance(weight, namesakes[0])
-            weights[weight.name] = about
-        modules = self._placement.modules(list(self.modules.names.modules))
-        return {"weights": weights, "pieces": self._pieces, "modules": modules}
+    def _describe_weight(self, weight: Weight, pieces: Sequence[Piece[Entry]]) -> HeldWeight:
+        assert self.placement is not None
+        placed, namesakes = self.placement.placed[weight], self.placement.namesakes(weight)
+        described = HeldWeight(
+            shape=weight.shape,
+            pieces=[_describe(piece) for piece in pieces],
+            namesakes=[entry.number for entry in namesakes],
+            share=label(weight.share),
+            checksum=weight.checksum,
+            found=placed.found,
+            certain=placed.certain,
+            constant=weight.constant,
+            used=weight.used,
+            loaded=self.scene.names.was_loaded(weight.name),
+        )
+        for piece in placed.pieces:
+            if piece.source in namesakes and piece.source.shape == weight.shape:
+                described.reordered |= label(piece.where) != label(piece.local)
+        if namesakes and not placed.found:
+            described.resemblance = _resemblance(weight, namesakes[0], self.scene.world_size)
+        return described
 
 
-def _describe(piece: Piece[Entry]) -> Record:
-    where = piece.where
-    return {"parameter": piece.source.number, "label": label(where), "intervals": intervals(where)}
+def _describe(piece: Piece[Entry]) -> PlacedPiece:
+    return PlacedPiece(piece.source.number, label(piece.where), intervals(piece.where))
 
 
-def _resemblance(weight: Weight, entry: Entry) -> Record:
-    """Another draw from the same initialiser has the same spread, and no correlation."""
+def _resemblance(weight: Weight, entry: Entry, world_size: int) -> Resemblance:
+    """Another draw from the same initialiser has the same mean and spread, and no correlation."""
     ours, theirs = weight.values().float(), entry.read().float()
-    spreads = [float(values.std(correction=0)) for values in (ours, theirs)]
-    correlation = 0.0
-    if weight.shape == entry.shape and min(spreads) > 0:
-        correlation = float(torch.corrcoef(torch.stack([ours, theirs[weight.share]]))[0, 1])
-    return {"spreads": spreads, "correlation": correlation, "size": len(ours)}
+    found = Resemblance(
+        size=len(ours),
+        spread=float(ours.std(correction=0)),
+        their_spread=float(theirs.std(correction=0)),
+        shift=float(ours.mean() - theirs.mean()),
+    )
+    if weight.shape == entry.shape and found.spread > 0 and found.their_spread > 0:
+        found.correlation = float(torch.corrcoef(torch.stack([ours, theirs[weight.share]]))[0, 1])
+    if not weight.constant and not _repeats(theirs.view(entry.shape), world_size):
+        found.repeats = _repeats(ours.view(weight.local_shape), world_size)
+    return found
+
+
+def _repeats(values: Tensor, world_size: int) -> bool:
+    for axis, length in enumerate(values.shape):
+        for parts in range(2, world_size + 1):
+            if world_size % parts == 0 and length % parts == 0:
+                first, second, *_ = values.chunk(parts, axis)
+                if first.numel() >= 4 and torch.equal(first, second):
+                    return True
+    return False

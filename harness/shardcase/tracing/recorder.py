@@ -1,117 +1,122 @@
-"""The reference's tracer: it writes weights, gradients and updates, and changes nothing."""
+"""What the probes of the reference share. They write values to disk, and change nothing."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
 
-import torch
 from torch import Tensor
 
 from shardcase.tracing import tensors
-from shardcase.tracing.records import Record
-from shardcase.tracing.selections import Piece, Selection, intervals, label
-from shardcase.tracing.tracer import Tracer, Update, unplaced
-from shardcase.tracing.weights import Weight
+from shardcase.tracing.placement.selections import (
+    Piece,
+    Selection,
+    intervals,
+    label,
+    share_of,
+    to_elements,
+)
+from shardcase.tracing.placement.weights import Weight
+from shardcase.tracing.scene import Captured, Scene, Update
+from shardcase.tracing.trace import (
+    Capture,
+    Elements,
+    RecordedPiece,
+    RecordedUpdate,
+    RecordedWeight,
+    Sketch,
+    Stored,
+)
 
 
-class Recorder(Tracer):
-    def __init__(self, options: Record) -> None:
-        super().__init__(options)
-        self._numbers: dict[Piece[Weight], str] = {}
-        self._latest: dict[tuple[Weight, str], tensors.Stored] = {}
-        self._last_seen: dict[Weight, tensors.Stored] = {}
-        self._pulls: dict[Weight, dict[str, list[float]]] = {}
-        self._pending: dict[Weight, list[tuple[Selection, tensors.Stored]]] = {}
-        self._misplaced: set[str] = set()
+class Recorder:
+    def __init__(self, scene: Scene) -> None:
+        self.scene = scene
+        self.limit = scene.options.steps
+        self.last_used: dict[Weight, Stored] = {}
+        self.pulls: dict[Weight, dict[str, Sketch]] = {}
+        self._latest: dict[object, Stored] = {}
+        self._elements: dict[str, Elements] = {}
+        self._numbers: dict[Piece[Weight], int] = {}
+        self._updates: dict[Piece[Weight], RecordedUpdate] = {}
 
-    def _store(self, weight: Weight, where: Selection, values: Tensor) -> tensors.Stored:
-        """What one step leaves is mostly what the next one finds, and is written once."""
+    def prepare(self, updates: Sequence[Update]) -> list[Weight]:
+        """The reference's weights need no placing."""
+        return []
+
+    def open_records(self, updates: Sequence[Update]) -> None:
+        """Add a record for each piece that is about to be stepped, for the probes to fill in."""
+        pieces = self.scene.layout.recorded_pieces
+        for piece in (piece for update in updates for piece in update.pieces):
+            if piece not in self._numbers:
+                self._numbers[piece] = len(pieces)
+                where = piece.where
+                name = piece.source.name
+                pieces.append(
+                    RecordedPiece(name, self._stored(where), label(where), intervals(where))
+                )
+            self._updates[piece] = RecordedUpdate(self._numbers[piece])
+            self.scene.record.recorded.append(self._updates[piece])
+
+    def pieces_of(self, update: Update) -> list[tuple[Piece[Weight], RecordedUpdate]]:
+        return [(piece, self._updates[piece]) for piece in update.pieces]
+
+    def store_weight(self, weight: Weight, where: Selection, values: Tensor) -> Stored:
         key = weight, label(where)
-        latest = self._latest.get(key, weight.stored)
-        if latest[1:] != (str(values.dtype).removeprefix("torch."), len(values)) or not torch.equal(
-            self.file.read(latest), values
-        ):
-            latest = self.file.append(values)
-        self._latest[key] = latest
+        self._latest.setdefault(key, weight.stored)
+        return self._store(key, values)
+
+    def _store(self, key: object, values: Tensor) -> Stored:
+        """What one step leaves is mostly what the next one finds, and is written once."""
+        latest, file = self._latest.get(key), self.scene.file
+        if latest is None or not tensors.identical(file.read(latest), values):
+            latest = self._latest[key] = file.append(values)
         return latest
 
-    def on_weight(self, weight: Weight, tensor: Tensor) -> None:
-        values = tensors.flat(tensor)
-        stored = self._last_seen[weight] = self._store(weight, weight.share, values)
-        self.record.setdefault("weights", {})[weight.name] = stored
-        for where, after in self._pending.pop(weight, []):
-            if not tensors.same(values[where], self.file.read(after)):
-                self._misplaced.add(weight.name)
+    def _stored(self, selection: Selection) -> Elements:
+        key = label(selection)
+        if key not in self._elements:
+            self._elements[key] = to_elements(selection, self.scene.file)
+        return self._elements[key]
 
-    def on_gradients(self, updates: Sequence[Update]) -> None:
-        for update in updates:
-            values, gradient = tensors.flat(update.tensor), update.gradient()
-            self.record["unplaced"] = self.record.get("unplaced", 0) + unplaced(
-                gradient, update.pieces
+    def capture(self, probe: str, captured: Iterable[Captured]) -> None:
+        """Write what a probe took, in place of what it took earlier in this step."""
+        record = self.scene.record
+        record.captures = [capture for capture in record.captures if capture.probe != probe]
+        for one in captured:
+            values = tensors.flat(one.tensor)
+            if not one.pieces:
+                stored = self._store((probe, one.name), values)
+                share, shape = self._stored(share_of(one.tensor)), list(one.tensor.shape)
+                record.captures.append(Capture(probe, one.name, shape, share, stored))
+            for piece in one.pieces:
+                weight, name = piece.source, one.name or piece.source.name
+                if one.name:
+                    stored = self._store((probe, name, label(piece.where)), values[piece.local])
+                else:
+                    stored = self.store_weight(weight, piece.where, values[piece.local])
+                share = self._stored(piece.where)
+                record.captures.append(
+                    Capture(probe, name, weight.shape, share, stored, weight.name)
+                )
+
+    def describe(self) -> None:
+        for weight in self.scene.weights.all:
+            self.scene.layout.recorded_weights[weight.name] = RecordedWeight(
+                names=weight.names,
+                shape=weight.shape,
+                share=self._stored(weight.share),
+                first=weight.stored,
+                distributed=weight.distributed,
+                constant=weight.constant,
+                checksum=weight.checksum,
+                used=weight.used,
+                loaded=self.scene.names.was_loaded(weight.name),
+                reached=weight.reached,
+                drift=self._drift(weight),
+                pulls=self.pulls.get(weight, {}),
             )
-            for piece in update.pieces:
-                number = self._numbers.setdefault(piece, str(len(self._numbers)))
-                ours = gradient[piece.local]
-                self.record.setdefault("pieces", {})[number] = {
-                    "before": self._store(piece.source, piece.where, values[piece.local]),
-                    "gradient": self.file.append(ours),
-                    "square": tensors.square(ours),
-                    "settings": update.settings,
-                }
-                pulls = self._pulls.setdefault(piece.source, {})
-                if self.world_size > 1 and not any(pulls.get(label(piece.where), ())):
-                    pulls[label(piece.where)] = tensors.sketch(ours)
 
-    def on_updated(self, updates: Sequence[Update]) -> None:
-        for update in updates:
-            values = tensors.flat(update.tensor)
-            for piece in update.pieces:
-                after = self._store(piece.source, piece.where, values[piece.local])
-                self.record["pieces"][self._numbers[piece]]["after"] = after
-                if piece.source in self.weights.inferred and not piece.source.distributed:
-                    self._pending.setdefault(piece.source, []).append((piece.where, after))
-
-    def describe(self) -> Record:
-        pieces = {
-            number: {
-                "name": piece.source.name,
-                "where": self._selection(piece.where),
-                "label": label(piece.where),
-                "intervals": intervals(piece.where),
-            }
-            for piece, number in self._numbers.items()
-        }
-        weights = {weight.name: self._describe(weight) for weight in self.weights.all}
-        buffers = any(
-            True for module in self.modules.names.modules.values() for _ in module.buffers(False)
-        )
-        return {
-            "weights": weights,
-            "pieces": pieces,
-            "misplaced": sorted(self._misplaced),
-            "buffers": buffers,
-        }
-
-    def _describe(self, weight: Weight) -> Record:
-        drift = []
-        if self.world_size > 1:
-            last = self.file.read(self._last_seen.get(weight, weight.stored))
-            drift = tensors.sketch(last.float() - weight.values().float())
-        return {
-            "names": weight.names,
-            "shape": weight.shape,
-            "share": self._selection(weight.share),
-            "first": weight.stored,
-            "distributed": weight.distributed,
-            "trainable": weight.trainable,
-            "constant": weight.constant,
-            "checksum": weight.checksum,
-            "used": weight.used,
-            "reached": weight.reached,
-            "drift": drift,
-            "pull": self._pulls.get(weight, {}),
-        }
-
-    def _selection(self, selection: Selection) -> Any:
-        if isinstance(selection, slice):
-            return [selection.start, selection.stop]
-        return self.file.append(selection)
+    def _drift(self, weight: Weight) -> Sketch:
+        """Only needed to tell one rank's weights from another's."""
+        if self.scene.world_size == 1:
+            return []
+        last = self.scene.file.read(self.last_used.get(weight, weight.stored))
+        return tensors.sketch(last.float() - weight.values().float())

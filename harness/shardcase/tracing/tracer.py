@@ -1,112 +1,150 @@
-"""What the reference and a run share: telling steps apart, and writing a record of each.
+"""Telling a script's steps apart, and calling every probe at each moment of them.
 
 A step is one or more forward passes and the optimizer calls that follow them. So two optimizers
-for one loss make one step, as does ZeRO's call for each parameter group.
+for one loss make one step, as does ZeRO's call for each parameter group. In a script that has no
+optimizer, each forward pass is a step.
 """
 
 import contextlib
 import errno
+import functools
+import gc
 import itertools
 import json
 import os
 import sys
 import weakref
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
 import torch
+import torch.distributed as dist
 from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.utils._python_dispatch import _disable_current_modes
 
-from shardcase.tracing import optimizers, tensors
-from shardcase.tracing.modules import Modules
-from shardcase.tracing.randomness import Dropout
-from shardcase.tracing.records import STRAY, DiskFull, Record, TracingError
-from shardcase.tracing.selections import Piece
-from shardcase.tracing.weights import Weight, Weights
+from shardcase.tracing import probes, storage, tensors
+from shardcase.tracing.adoption import Adopter
+from shardcase.tracing.compiled import CompiledFollower
+from shardcase.tracing.follower import Follower
+from shardcase.tracing.hooks import optimizers, randomness
+from shardcase.tracing.hooks.files import WrittenFiles
+from shardcase.tracing.hooks.modules import ModuleCall, Modules
+from shardcase.tracing.hooks.names import Names
+from shardcase.tracing.placement.weights import Weight
+from shardcase.tracing.recorder import Recorder
+from shardcase.tracing.scene import Scene, Update
+from shardcase.tracing.trace import STRAY, DiskFull, Options, StepRecord, TracingError
+
+_PROBES = probes.classes()
+_MOST_EVALUATIONS = 1000
+"""After this many passes and no optimizer, a script that is to be stopped is taken to have none."""
 
 
 class _Enough(BaseException):
     """Ends the script once the steps that were asked for are taken."""
 
 
-@dataclass(frozen=True)
-class Update:
-    """One of an optimizer's tensors, about to be stepped."""
-
-    tensor: Tensor
-    pieces: list[Piece[Weight]]
-    settings: Record
-    scale: float
-
-    def gradient(self) -> Tensor:
-        assert self.tensor.grad is not None
-        values = tensors.flat(self.tensor.grad)
-        return values if self.scale == 1 else values / self.scale
-
-
 class Tracer:
-    def __init__(self, options: Record) -> None:
-        self.rank, self.world_size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
-        self.folder = Path(options["folder"], str(self.rank))
-        self.step: int = options.get("start", 0)
-        self.limit: int | None = options.get("steps")
-        self.record: Record = {}
-        self.layout: Record = {
-            "start": self.step,
-            "expected": self.step,
-            "steps": 0,
-            "stopped": False,
-            "compiled": False,
-        }
-        with self.guarded():
-            self.folder.mkdir(parents=True)
-            self.file = tensors.TensorFile(self.folder / "weights", "w+b")
-            calls = tensors.TensorFile(self.folder / "calls", "w+b")
-        self.weights = Weights(self.file, self.rank, self.world_size)
-        self.modules = Modules(self, calls, options.get("jitter", 0), options.get("spacing", 0))
-        self._dropout = Dropout(enabled=options.get("dropout", True), place=self.modules.current)
-        self._located: dict[int, tuple[Tensor, list[Piece[Weight]]]] = {}
-        self._seen: set[Weight] = set()
-        self._stepped: set[int] | None = None
-        self._updates: list[Update] = []
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self._names = Names()
+        self._modules = Modules(self, self._names, options)
+        self._written = WrittenFiles(options.folder)
+        self._probes: list[probes.Probe] = []
+        self._adopter: Adopter | None = None
+        self._place = _place()
+        self._compiled = False
+        self._evaluations = 0
+        self._groups: list[list[weakref.ref[Tensor]]] = []
+        self._positions: dict[int, tuple[int, Tensor]] = {}
         self._order = itertools.count(1)
+        self._used: set[Weight] = set()
+        self._stepped: set[int] | None = None
+        """The optimizers' tensors that this step has updated. None until the first has been."""
+        self._updates: list[Update] = []
+        """Those that an optimizer is stepping at this moment."""
 
-    def on_weight(self, weight: Weight, tensor: Tensor) -> None:
-        """A weight is used for the first time in this step."""
-        raise NotImplementedError
+    @functools.cached_property
+    def _side(self) -> Recorder | Follower:
+        """Made at the first event, since a process may become a rank long after it has started."""
+        options = self._options
+        self._place = _, rank, world_size = _place()
+        scene = Scene(options, self._names, rank, world_size)
+        scene.weights.groups = self._groups
+        side: Recorder | Follower
+        if options.reference is None:
+            side = Recorder(scene)
+        elif options.compiled_after is None:
+            side = Follower(scene)
+        else:
+            side = CompiledFollower(scene)
+        if options.adopt and isinstance(side, Follower):
+            self._adopter = Adopter(side)
+        self._probes = [kind(side) for kind in _PROBES if isinstance(side, kind.sides)]
+        for probe in self._probes:
+            probe.record_opened()
+        return side
 
-    def on_gradients(self, updates: Sequence[Update]) -> None:
-        raise NotImplementedError
+    def _follow_the_process(self) -> None:
+        """Begin again if what ran so far did so before a fork, or before this rank joined."""
+        if not self._has_begun or self._positions:
+            return
+        if os.getpid() != self._place[0] or (dist.is_initialized() and _place() != self._place):
+            del self._side
+            self._used.clear()
+            self._modules.begin_step()
 
-    def on_updated(self, updates: Sequence[Update]) -> None:
-        raise NotImplementedError
+    @property
+    def _scene(self) -> Scene:
+        return self._side.scene
 
-    def describe(self) -> Record:
-        """What to add to `layout.json`."""
-        raise NotImplementedError
+    @property
+    def _has_begun(self) -> bool:
+        return bool(self._probes)
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
+        modules_before = {id(module) for module in sys.modules.values()}
+        ended = stopped = False
         with contextlib.ExitStack() as stack:
-            self.modules.install(stack)
-            self._dropout.install(stack)
-            optimizers.install(stack, self)
-            stack.enter_context(patch.object(torch, "compile", self._compile))
+            self._install(stack)
             try:
                 yield
+                ended = True
             except _Enough:
-                self.layout["stopped"] = True
+                stopped = True
+            except SystemExit as exiting:
+                ended = exiting.code in (None, 0)
+                raise
             finally:
                 with self.guarded():
-                    self._end_step()
-                    self.layout["spacing"] = self.modules.spacing
-                    self.layout["model"] = type(self.modules.names.modules.get("")).__name__
-                    self._write("layout", self.layout | self.describe())
+                    self._note_written_files()
+                    if self._has_begun:
+                        self._finish(ended=ended)
+                        self._scene.layout.stopped = stopped
+                        self._scene.layout.imported = _imported_since(modules_before)
+                        storage.write(self._scene.folder / "layout.json", self._scene.layout)
+
+    def _install(self, stack: contextlib.ExitStack) -> None:
+        options, compiled = self._options, self._options.compiled_after is not None
+        # Modules are found by going through every object. This leaves only the script's own.
+        gc.freeze()
+        stack.callback(gc.unfreeze)
+        optimizers.install(stack, self, compiled=compiled)
+        if options.forward_only or not compiled:
+            self._modules.install(stack)
+        if compiled:
+            if not options.dropout:
+                randomness.install_dropout(stack, None, enabled=False)
+            return
+        self._written.install(stack)
+        randomness.install_dropout(stack, self, enabled=options.dropout)
+        if options.redraw:
+            randomness.install_redrawing(stack)
+        stack.enter_context(patch.object(torch, "compile", self._compile))
 
     @contextlib.contextmanager
     def guarded(self) -> Iterator[None]:
@@ -115,136 +153,238 @@ class Tracer:
             with torch.no_grad(), _disable_current_modes():
                 yield
         except Exception as error:
-            if isinstance(error, OSError) and error.errno in (
-                errno.ENOSPC,
-                errno.EDQUOT,
-                errno.EFBIG,
-            ):
+            full = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+            if isinstance(error, OSError) and error.errno in full:
                 raise DiskFull(error.strerror) from None
             raise TracingError(f"{type(error).__name__}: {error}") from error
 
     def _compile(self, model: Any = None, _real: Any = torch.compile, **options: Any) -> Any:
-        """Compiled code would skip the hooks, or trace through them."""
-        # Libraries decorate helpers of their own as they are imported, which is not worth a note.
-        self.layout["compiled"] |= "site-packages" not in sys._getframe(
-            1
-        ).f_code.co_filename or isinstance(model, nn.Module)
+        """Compiled code would skip the hooks, so it gets a launch of its own."""
+        # Libraries decorate helpers of their own as they are imported, used or not.
+        by_the_user = "site-packages" not in sys._getframe(1).f_code.co_filename
+        is_module = isinstance(getattr(model, "__self__", model), nn.Module)
+        if (by_the_user or is_module) and not options.get("disable"):
+            self._compiled = True
         torch._dynamo.config.disable = True
         return _real(model, backend="eager")
 
-    def grouped(self, parameters: list[Tensor]) -> None:
-        self.weights.groups.append([weakref.ref(parameter) for parameter in parameters])
+    # The forward pass.
 
-    def clipped(self, coefficient: float) -> None:
-        self.record.setdefault("clipped", []).append(coefficient)
+    def evaluating(self) -> None:
+        self._evaluations += 1
+        limit = self._options.steps
+        if limit is not None and not self._groups and self._evaluations > _MOST_EVALUATIONS:
+            raise _Enough
 
-    @property
-    def _resuming(self) -> bool:
-        """Whether this leg continues another, and has made no update yet."""
-        return self.step > 0 and not self._located
+    def module_called(self, call: ModuleCall) -> None:
+        if call.outermost:
+            self._begin_pass()
+        if self._has_begun:
+            for probe in self._probes:
+                probe.module_called(call)
 
-    def loading(self) -> None:
-        """What ran before the checkpoint is loaded was a dry run, on other weights."""
-        if self._resuming:
-            self.weights.forget()
-            self.modules.take()
-            self._dropout.take()
-
-    def before_forward(self, module: nn.Module) -> None:
+    def _begin_pass(self) -> None:
+        self._follow_the_process()
+        scene = self._scene
+        if self._options.forward_only and scene.record.passes:
+            self._end_step()
+            if self._side.limit is not None and scene.step >= self._side.limit:
+                raise _Enough
         # An optimizer that evaluates its closure several times is still in its one step.
         if self._stepped is not None and not self._updates:
             self._end_step()
+        if self._adopter and not self._positions:
+            self._adopter.take_initial_weights()
+        if not scene.record.passes:
+            for probe in self._probes:
+                probe.step_begins()
+        scene.record.passes += 1
 
-    def saw(self, name: str, tensor: Tensor, *, called: bool) -> None:
-        weight = self.weights.by_name.get(name)
-        if weight is None:
-            weight = self.weights.add(name, tensor)
+    def dropout_applied(self, values: Tensor, rate: float) -> None:
+        if not self._modules.evaluating:
+            for probe in self._probes:
+                probe.dropout_applied(self._modules.current(), values, rate)
+
+    def weight_used(self, name: str, tensor: Tensor, *, called: bool) -> None:
+        weights = self._scene.weights
+        weight = weights.by_name.get(name) or weights.add(name, tensor)
         if not weight.trainable:
             weight.used |= called
-        if weight in self._seen or list(tensors.local(tensor).shape) != weight.local_shape:
+        if weight in self._used or list(tensors.local(tensor).shape) != weight.local_shape:
             return
-        self._seen.add(weight)
+        self._used.add(weight)
         if tensor.requires_grad and not weight.used:
             tensor.register_hook(lambda _: self._reach(weight))
-        self.on_weight(weight, tensor)
+        for probe in self._probes:
+            probe.weight_used(weight, tensor)
 
     def _reach(self, weight: Weight) -> None:
         weight.used, weight.reached = True, weight.reached or next(self._order)
 
+    def module_returned(self, call: ModuleCall) -> None:
+        for probe in self._probes:
+            probe.module_returned(call)
+
+    # The optimizer.
+
+    def grouped(self, parameters: list[Tensor]) -> None:
+        self._groups.append([weakref.ref(parameter) for parameter in parameters])
+        if self._options.adopt and not self._positions:
+            with self.guarded():
+                self._scene.names.add_owners({id(parameter) for parameter in parameters})
+                if self._adopter:
+                    self._adopter.take_initial_weights()
+
+    def clipped(self, coefficient: float) -> None:
+        with self.guarded():
+            self._scene.record.clipped.append(coefficient)
+
+    @property
+    def _resuming(self) -> bool:
+        """Whether this leg continues another, and has made no update yet."""
+        return self._options.start > 0 and not self._positions
+
+    def loading(self) -> None:
+        """What ran before the checkpoint is loaded was a dry run, on other weights."""
+        if self._resuming and self._has_begun:
+            self._scene.weights.forget()
+            self._open_record()
+
     def before_update(self, optimizer: Optimizer) -> None:
         with self.guarded():
-            stepped = list(optimizers.stepped(optimizer))
+            self._follow_the_process()
+            scene, stepped = self._scene, list(optimizers.stepped(optimizer))
             if self._stepped and any(id(tensor) in self._stepped for tensor, _ in stepped):
                 self._end_step()
-            # Libraries step on zeros to make the optimizer's state: before any forward pass, or
-            # with no learning rate just before they load it.
-            idle = self._resuming and not any(settings.get("lr") for _, settings in stepped)
-            moving = (tensors.flat(t.grad).any() for t, _ in stepped if t.grad is not None)
-            if (idle or not self.modules.passes) and not any(moving):
+            updates = self._as_updates(optimizer, stepped)
+            if updates is None:
                 return
-            self._locate([tensor for tensor, _ in stepped if id(tensor) not in self._located])
-            scale = optimizers.loss_scale(optimizer)
-            updates = [
-                Update(t, self._located[id(t)][1], settings, scale) for t, settings in stepped
-            ]
-            self.prepare(updates)
-            if self.limit is not None and self.step >= self.limit:
+            if placed := self._side.prepare(updates):
+                for probe in self._probes:
+                    probe.weights_placed(placed)
+            if self._side.limit is not None and scene.step >= self._side.limit:
                 raise _Enough
             self._stepped = (self._stepped or set()) | {id(tensor) for tensor, _ in stepped}
             self._updates = updates
-            self.on_gradients(updates)
+            self._side.open_records(updates)
+            for probe in self._probes:
+                probe.gradients_ready(updates)
 
-    def prepare(self, updates: Sequence[Update]) -> None:
-        """The last moment at which the step's number can change."""
+    def _as_updates(
+        self, optimizer: Optimizer, stepped: Sequence[tuple[Tensor, Any]]
+    ) -> list[Update] | None:
+        """None for a step on zeros, which libraries take only to make the optimizer's state.
 
-    def after_update(self, *, communicated: bool) -> None:
-        with self.guarded():
-            self.record["communicated"] = self.record.get("communicated") or communicated
-            self.on_updated(self._updates)
-            self._updates = []
+        They do so before any forward pass, or with no learning rate just before they load it.
+        """
+        scene = self._scene
+        idle = self._resuming and not any(settings.values.get("lr") for _, settings in stepped)
+        if idle or not scene.record.passes:
+            gradients = (getattr(t, optimizers.gradient_attribute(t)) for t, _ in stepped)
+            if all(tensors.is_zero(tensors.flat(gradient)) for gradient in gradients):
+                return None
+        for group in optimizer.param_groups:
+            for tensor in group["params"]:
+                self._positions.setdefault(id(tensor), (len(self._positions), tensor))
+        if self._options.compiled_after is None:
+            self._locate([tensor for tensor, _ in stepped if id(tensor) not in scene.located])
+        scale, updates = optimizers.loss_scale(optimizer), []
+        for tensor, settings in stepped:
+            position, _ = self._positions[id(tensor)]
+            _, pieces = scene.located.get(id(tensor), (tensor, []))
+            updates.append(Update(tensor, position, pieces, settings, scale))
+        return updates
 
     def _locate(self, new: Sequence[Tensor]) -> None:
+        """Find tensors that an optimizer steps for the first time, in this rank's weights."""
         if not new:
             return
-        names = self.modules.names
+        names, weights, located = self._names, self._scene.weights, self._scene.located
         if strangers := {id(t) for t in new} - {id(held) for _, held in names.weights()}:
             names.add_owners(strangers)
         current = list(names.weights())
         for name, held in current:
-            if name not in self.weights.by_name and any(held is tensor for tensor in new):
-                self.saw(name, held, called=False)
+            if name not in weights.by_name and any(held is tensor for tensor in new):
+                self.weight_used(name, held, called=False)
         for tensor in new:
-            pieces = self.weights.locate(tensor, current)
+            pieces = weights.locate(tensor, current)
             if not pieces:
                 # It belongs to no module, or to none that we saw whole.
-                self.saw(f"{STRAY}{len(self._located)}", tensor, called=False)
-                pieces = self.weights.locate(tensor, current)
+                self.weight_used(f"{STRAY}{len(located)}", tensor, called=False)
+                pieces = weights.locate(tensor, current)
                 pieces[0].source.trainable = True
             for piece in pieces:
                 piece.source.used = True
-            self._located[id(tensor)] = tensor, pieces
+            located[id(tensor)] = tensor, pieces
+
+    def after_update(self, *, communicated: bool, spacing: float) -> None:
+        with self.guarded():
+            scene = self._scene
+            scene.record.communicated |= communicated
+            scene.layout.optimizer_spacing = max(scene.layout.optimizer_spacing, spacing)
+            for probe in self._probes:
+                probe.updated(self._updates)
+            self._updates = []
+
+    # The end of a step, and of the script.
+
+    @property
+    def _step_is_taken(self) -> bool:
+        if self._options.forward_only:
+            return any(call.outermost for call in self._scene.record.calls)
+        return self._stepped is not None and not self._updates
 
     def _end_step(self) -> None:
-        forward = self.modules.take()
-        if self._stepped is not None or forward["passes"]:
-            taken = self._stepped is not None and not self._updates
-            forward |= {"taken": taken, "dropout": self._dropout.take()}
-            self._write(str(self.step), self.record | forward)
-            self.step += taken
-            self.layout["steps"] += taken
-        self.record, self._stepped = {}, None
-        self._seen.clear()
-        self.weights.end_step()
+        scene = self._scene
+        for probe in self._probes:
+            probe.step_ends()
+        storage.write(scene.folder / f"{scene.step}.json", scene.record)
+        if self._step_is_taken:
+            scene.step += 1
+            scene.layout.steps += 1
+        self._open_record()
 
-    def _write(self, name: str, record: Record) -> None:
-        (self.folder / f"{name}.json").write_text(json.dumps(record), encoding="utf-8")
+    def _open_record(self) -> None:
+        self._scene.record, self._stepped = StepRecord(), None
+        self._used.clear()
+        self._scene.weights.end_step()
+        self._modules.begin_step()
+        for probe in self._probes:
+            probe.record_opened()
+
+    def _finish(self, *, ended: bool) -> None:
+        """The record after the last step holds the end, and any forward pass with no update."""
+        if self._step_is_taken:
+            self._end_step()
+        if ended:
+            for probe in self._probes:
+                probe.script_ended()
+        self._end_step()
+        layout = self._scene.layout
+        layout.compiled = self._compiled
+        layout.model = layout.model or type(self._names.modules.get("")).__name__
+        self._side.describe()
+
+    def _note_written_files(self) -> None:
+        _, rank, _ = self._place if self._has_begun else _place()
+        if lines := [json.dumps([rank, path]) + "\n" for path in sorted(self._written.paths)]:
+            with Path(self._options.folder, storage.WRITTEN).open("a", encoding="utf-8") as file:
+                file.write("".join(lines))
 
 
-def unplaced(gradient: Tensor, pieces: Sequence[Piece[Any]]) -> int:
-    """How many elements outside the pieces are being trained. Padding has no gradient."""
-    if sum(piece.size for piece in pieces) == len(gradient):
-        return 0
-    rest = gradient != 0
-    for piece in pieces:
-        rest[piece.local] = False
-    return int(rest.sum())
+def _place() -> tuple[int, int, int]:
+    """This process's id, its rank and the world size."""
+    if dist.is_available() and dist.is_initialized():
+        return os.getpid(), dist.get_rank(), dist.get_world_size()
+    return os.getpid(), int(os.getenv("RANK", "0")), int(os.getenv("WORLD_SIZE", "1"))
+
+
+def _imported_since(before: set[int]) -> list[str]:
+    ours = {*sys.stdlib_module_names, "torch", "shardcase", "shardcase_fixtures"}
+    files = []
+    for name, module in list(sys.modules.items()):
+        if id(module) not in before and name.partition(".")[0] not in ours:
+            file = getattr(module, "__dict__", {}).get("__file__")
+            if isinstance(file, str) and file.endswith(".py"):
+                files.append(file)
+    return files

@@ -8,15 +8,17 @@ from pathlib import Path
 from shardcase.errors import ShardcaseError
 from shardcase.reporting.junit import verification_junit
 from shardcase.results.folder import RunFolder
-from shardcase.results.schema import ErrorRecord
 from shardcase.results.verification import Verification, VerifiedRun
-from shardcase.verify.divergence import CannotTell
-from shardcase.verify.launches import Launches, ScriptFailed
+from shardcase.verify import summary
+from shardcase.verify.findings import Doubt, NoTrace
+from shardcase.verify.inference import InferenceProcedure
+from shardcase.verify.judge import Coverage
+from shardcase.verify.launches import Launches
 from shardcase.verify.procedure import Procedure
+from shardcase.verify.references import References
 from shardcase.verify.request import Request
 from shardcase.verify.runs import Run
 from shardcase.verify.sides import Role, Side, sides_for
-from shardcase.verify.summary import summarised
 
 __all__ = ["Request", "sides_for", "verify"]
 
@@ -30,10 +32,10 @@ def verify(
         RunFolder(out, document, verification_junit) as folder,
         Launches(request, sides, folder.path) as launches,
     ):
-        procedure = Procedure(launches, request.reference.legs[0], request.steps)
+        references = References(launches, request.reference.legs[0], request.steps)
         for run in request.runs:
             began = time.monotonic()
-            verified = _verified(procedure, run)
+            verified = _verified(request, launches, references, run)
             verified.device, verified.seconds = launches.device, round(time.monotonic() - began, 2)
             document.runs.append(verified)
             document.missing.remove(run.text)
@@ -42,25 +44,23 @@ def verify(
     return folder
 
 
-def _verified(procedure: Procedure, run: Run) -> VerifiedRun:
+def _verified(
+    request: Request, launches: Launches, references: References, run: Run
+) -> VerifiedRun:
     try:
-        attempt = procedure.verify(run)
-        verified = summarised(run.text, attempt)
-        attempt.discard()
-        return verified
-    except CannotTell as doubt:
-        return VerifiedRun(run=run.text, verdict="could-not-tell", reason=str(doubt))
-    except ScriptFailed as failed:
-        # A run's failure counts only while the reference works.
-        return VerifiedRun(
-            run=run.text,
-            verdict="failed" if failed.role == "run" else "could-not-tell",
-            reason=str(failed),
-            error=ErrorRecord.of(failed.failure),
-            output=failed.output,
-        )
+        if references.recorded(dropout=True).options.forward_only:
+            inference = InferenceProcedure(launches, references, run).verify()
+            verified = summary.of_inference(run.text, inference, request.machine_failures)
+            inference.discard()
+        else:
+            attempt = Procedure(launches, references, run).verify()
+            verified = summary.of_training(run.text, attempt, request.machine_failures)
+            attempt.discard()
+    except NoTrace as error:
+        return summary.judged(run.text, [error.finding], Coverage(), request.machine_failures)
     except (ShardcaseError, OSError):
         raise
     except Exception:  # it must not end the command with the exit code of a divergence
         reason = f"The comparison failed, which is a fault of shardcase.\n{traceback.format_exc()}"
-        return VerifiedRun(run=run.text, verdict="could-not-tell", reason=reason)
+        return summary.judged(run.text, [Doubt(reason)], Coverage())
+    return verified

@@ -1,97 +1,174 @@
-"""What the ranks measured, gathered by step and by parameter. One step is in memory at a time."""
+"""What the ranks measured, gathered by step and by parameter. A few steps are in memory at once."""
 
 import itertools
-import math
 import statistics
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from shardcase.tracing import records
-from shardcase.tracing.records import FLOAT32, RankTrace, Record
+from shardcase.tracing import storage
+from shardcase.tracing.parameters import parameters_of
+from shardcase.tracing.storage import RankTrace
+from shardcase.tracing.trace import (
+    FLOAT32,
+    OVERFLOW,
+    STRAY,
+    ComparedUpdate,
+    Difference,
+    HeldWeight,
+    Intervals,
+    Layout,
+    Measurement,
+    Options,
+    PlacedPiece,
+    ProbeInfo,
+    StepRecord,
+    Stored,
+    WeightDifference,
+    covered,
+)
 
 _NEGLIGIBLE = 5e-3
 """A gradient below this share of the usual size is measured against that. A key bias has none."""
-_LARGEST = 1e30
 
 
+@dataclass(eq=False)
 class Trace:
-    """One launch of the script: the reference, or one leg of a run."""
+    """One launch of the script: the reference, a twin, or one leg of a run."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder, self.ranks = folder, records.read_ranks(folder)
-        self.start: int = min(rank.layout["start"] for rank in self.ranks)
-        self.steps: int = max(rank.layout["steps"] for rank in self.ranks)
-        self.spacing: float = max(FLOAT32, *(rank.layout["spacing"] for rank in self.ranks))
+    ranks: dict[int, RankTrace]
+    options: Options = field(default_factory=Options)
+    """What it was launched with."""
+
+    @classmethod
+    def read(cls, options: Options) -> "Trace":
+        return cls(storage.read_ranks(options.folder), options)
+
+    @property
+    def folder(self) -> Path:
+        return Path(self.options.folder)
+
+    @property
+    def layouts(self) -> list[Layout]:
+        return [rank.layout for rank in self.ranks.values()]
+
+    @property
+    def world_size(self) -> int:
+        return max((layout.world_size for layout in self.layouts), default=1)
+
+    @property
+    def start(self) -> int:
+        return min((layout.start for layout in self.layouts), default=self.options.start)
+
+    @property
+    def steps(self) -> int:
+        return max((layout.steps for layout in self.layouts), default=0)
 
     @property
     def stop(self) -> int:
         return self.start + self.steps
 
     @property
+    def spacing(self) -> float:
+        return max([FLOAT32, *(layout.spacing for layout in self.layouts)])
+
+    @property
+    def stopped(self) -> bool:
+        """Whether we ended the script before it ended by itself."""
+        return any(layout.stopped for layout in self.layouts)
+
+    @property
+    def compiled(self) -> bool:
+        return any(layout.compiled for layout in self.layouts)
+
+    @property
     def behind(self) -> list[int]:
         """The ranks that took fewer optimizer steps than the others."""
-        return [rank.rank for rank in self.ranks if rank.layout["steps"] < self.steps]
+        taken = {rank.rank: rank.layout.steps for rank in self.ranks.values()}
+        return [rank for rank in range(self.world_size) if taken.get(rank, 0) < self.steps]
 
-    def says(self, key: str) -> bool:
-        return any(rank.layout.get(key) for rank in self.ranks)
+    def at(self, step: int) -> dict[int, StepRecord]:
+        return {rank.rank: rank.steps[step] for rank in self.ranks.values() if step in rank.steps}
 
-    def at(self, step: int) -> dict[int, Record]:
-        return {rank.rank: record for rank in self.ranks if (record := rank.step(step))}
+    def records(self) -> Iterator[StepRecord]:
+        for step in range(self.start, self.stop):
+            yield from self.at(step).values()
 
-    def ever(self, key: str) -> bool:
-        steps = range(self.start, self.stop)
-        return any(record.get(key) for step in steps for record in self.at(step).values())
+    @property
+    def has_dropout(self) -> bool:
+        return any(record.masks for record in self.records())
 
     def data(self, step: int) -> list[int]:
         """A checksum of what each rank's model read."""
-        return [record["data"] for record in self.at(step).values()]
+        return [record.data for record in self.at(step).values()]
 
-    def weights(self) -> Iterator[tuple[RankTrace, str, Record]]:
-        for rank in self.ranks:
-            for name, about in rank.layout["weights"].items():
-                yield rank, name, about
+    def weights(self) -> Iterator[tuple[int, str, HeldWeight]]:
+        """Those of a run, each with its rank and its name there."""
+        for rank in self.ranks.values():
+            for name, weight in rank.layout.weights.items():
+                yield rank.rank, name, weight
+
+    def in_reference(self, module: str) -> str:
+        """What the reference calls one of a run's modules."""
+        for layout in self.layouts:
+            if module in layout.counterparts:
+                return layout.counterparts[module].name
+        return module
 
 
 class Reference(Trace):
-    def __init__(self, folder: Path, *, dropout: bool) -> None:
-        super().__init__(folder)
-        self.dropout, self.model = dropout, str(self.ranks[0].layout["model"])
-        self.to_follow: Record = {"reference": str(folder), "dropout": dropout}
-        """The tracer's options for a launch beside this one."""
-        self.parameters = records.parameters_of(self.ranks)
+    def __init__(self, ranks: dict[int, RankTrace], options: Options) -> None:
+        super().__init__(ranks, options)
+        self.model = next((layout.model for layout in self.layouts), "")
+        """The name of the outermost module, whose path is empty."""
+        self.parameters = parameters_of(ranks.values())
         self._numbers = {
             holder: number
             for number, parameter in enumerate(self.parameters)
             for holder in parameter.holders.items()
         }
 
+    @property
+    def to_follow(self) -> Options:
+        """The options for a launch beside this one."""
+        return Options(reference=self.options.folder, dropout=self.options.dropout)
+
     def updated(self, step: int) -> dict[int, int]:
         """How many elements of each parameter were stepped with a gradient."""
-        spans: dict[int, list[list[int]]] = {}
+        spans: dict[int, Intervals] = {}
         for rank, record in self.at(step).items():
-            for key, piece in record.get("pieces", {}).items():
-                about = self.ranks[rank].layout["pieces"][key]
-                if piece["square"]:
-                    spans.setdefault(self._numbers[rank, about["name"]], []).extend(
-                        about["intervals"]
-                    )
-        return {number: records.covered(intervals) for number, intervals in spans.items()}
+            for update in record.recorded:
+                piece = self.ranks[rank].layout.recorded_pieces[update.piece]
+                if update.has_gradient:
+                    spans.setdefault(self._numbers[rank, piece.weight], []).extend(piece.intervals)
+        return {number: covered(intervals) for number, intervals in spans.items()}
 
     @cached_property
     def trained(self) -> set[int]:
-        stepped = ((r.rank, p["name"]) for r in self.ranks for p in r.layout["pieces"].values())
-        return {self._numbers[holder] for holder in stepped}
+        return {
+            self._numbers[rank.rank, piece.weight]
+            for rank in self.ranks.values()
+            for piece in rank.layout.recorded_pieces
+        }
 
     @cached_property
     def used(self) -> set[int]:
-        return {self._numbers[r.rank, name] for r, name, about in self.weights() if about["used"]}
+        return {
+            self._numbers[rank.rank, name]
+            for rank in self.ranks.values()
+            for name, weight in rank.layout.recorded_weights.items()
+            if weight.used
+        }
+
+    def was_loaded(self, number: int) -> bool:
+        holders = self.parameters[number].holders.items()
+        return any(self.ranks[r].layout.recorded_weights[name].loaded for r, name in holders)
 
     @property
     def has_stray_copies(self) -> bool:
         """Whether tensors of no module are stepped, while weights that have gradients are not."""
-        stray = any(self.parameters[n].name.startswith(records.STRAY) for n in self.trained)
+        stray = any(self.parameters[n].name.startswith(STRAY) for n in self.trained)
         return stray and any(self.parameters[n].reached for n in self.used - self.trained)
 
     @cached_property
@@ -101,92 +178,87 @@ class Reference(Trace):
     def names(self, numbers: Iterable[int]) -> list[str]:
         return list(dict.fromkeys(self.parameters[number].name for number in numbers))
 
+    @property
+    def probes(self) -> dict[str, ProbeInfo]:
+        return {name: info for layout in self.layouts for name, info in layout.probes.items()}
+
+    @cached_property
+    def changing(self) -> set[tuple[str, str]]:
+        """The probe and the name of each captured tensor that changes, other than by growing."""
+        first: dict[tuple[object, ...], Stored] = {}
+        found = set()
+        for step in range(self.stop + 1):
+            for rank, record in self.at(step).items():
+                for capture in record.captures:
+                    key = rank, capture.probe, capture.name, capture.share, *capture.shape
+                    if first.setdefault(key, capture.stored) != capture.stored:
+                        found.add((capture.probe, capture.name))
+        return found
+
 
 @dataclass(frozen=True)
 class Sample:
-    """One rank's piece of one parameter."""
+    """One rank's piece of one parameter, in one optimizer step."""
 
     rank: int
-    about: Record
-    measured: Record
-
-    @property
-    def size(self) -> int:
-        return sum(stop - start for start, stop in self.about["intervals"])
+    piece: PlacedPiece
+    compared: ComparedUpdate
 
 
-@dataclass(frozen=True)
-class Difference:
-    """Sums over `d`, the run less the reference, and `r`, the reference."""
-
-    dd: float
-    dr: float
-    rr: float
-    least: float = 0.0
-    """What `rr` counts as at least."""
-
-    @classmethod
-    def of(cls, samples: Sequence[Sample], kind: str, least: float = 0.0) -> "Difference":
-        dd, dr, rr = map(
-            math.fsum, zip(*(sample.measured[kind] for sample in samples), strict=True)
-        )
-        return cls(dd, dr, rr, least * sum(sample.size for sample in samples))
-
-    def error(self, factor: float = 1.0) -> float:
-        """The difference from the reference times `factor`, relative to that, by their norms."""
-        extra = factor - 1
-        # The terms cancel only to the rounding of the sums, which a tiny factor would magnify.
-        missed = max(0.0, self.dd - 2 * extra * self.dr + extra**2 * self.rr * (1 - 1e-14))
-        scale = max(self.rr, self.least) * factor**2
-        return min(_LARGEST, math.sqrt(missed / scale)) if scale else float(missed > 0)
-
-    @property
-    def finite(self) -> bool:
-        return self.dd < records.OVERFLOW
-
-    @property
-    def factor(self) -> float | None:
-        return 1 + self.dr / self.rr if self.rr > self.least else None
+def gradient_difference(samples: Sequence[Sample], least: float) -> Difference:
+    """`least` is the mean square below which a gradient is negligible."""
+    size = sum(sample.piece.size for sample in samples)
+    return Difference.total([sample.compared.gradient for sample in samples], least * size)
 
 
 def common_factor(differences: Iterable[Difference]) -> float:
     factors = [d.factor for d in differences if d.factor is not None]
-    return statistics.median_low(factors) if factors else 1.0
+    return statistics.median_low(factors or [1.0])
 
 
-@dataclass
 class Step:
-    number: int
-    leg: Trace
-    records: dict[int, Record]
-    samples: dict[int, list[Sample]] = field(default_factory=dict)
+    """The evidence that a check is given: one step of one leg, beside the reference."""
 
-    @classmethod
-    def read(cls, leg: Trace, number: int) -> "Step":
-        step = cls(number, leg, leg.at(number))
-        for rank, record in step.records.items():
-            for key, measured in record.get("pieces", {}).items():
-                about = leg.ranks[rank].layout["pieces"][key]
-                step.samples.setdefault(about["parameter"], []).append(
-                    Sample(rank, about, measured)
-                )
-        return step
+    def __init__(self, reference: Reference, leg: Trace, number: int) -> None:
+        self.reference, self.leg, self.number = reference, leg, number
+        self.records = leg.at(number)
+        self.samples: dict[int, list[Sample]] = {}
+        """By the number of the reference's parameter."""
+        for rank, record in self.records.items():
+            for compared in record.compared:
+                piece = leg.ranks[rank].layout.pieces[compared.piece]
+                self.samples.setdefault(piece.parameter, []).append(Sample(rank, piece, compared))
+
+    @property
+    def following(self) -> "Step":
+        return Step(self.reference, self.leg, self.number + 1)
+
+    @property
+    def their_records(self) -> dict[int, StepRecord]:
+        return self.reference.at(self.number)
+
+    @property
+    def is_first(self) -> bool:
+        return self.number == self.leg.start
 
     @property
     def resumed(self) -> bool:
-        return self.number == self.leg.start > 0
+        return self.is_first and self.number > 0
+
+    @property
+    def communicated(self) -> bool:
+        return any(record.communicated for record in self.records.values())
 
     @property
     def reference_is_finite(self) -> bool:
-        return all(difference.rr < records.OVERFLOW for difference in self.gradients.values())
+        return all(difference.rr < OVERFLOW for difference in self.gradients.values())
 
     @cached_property
     def least(self) -> float:
         """The mean square below which a gradient is negligible."""
-        squares = [
-            s.measured["gradient"][2] / s.size for group in self.samples.values() for s in group
-        ]
-        usual: float = statistics.median([square for square in squares if square] or [0.0])
+        samples = itertools.chain.from_iterable(self.samples.values())
+        squares = [sample.compared.gradient.rr / sample.piece.size for sample in samples]
+        usual = statistics.median([square for square in squares if square] or [0.0])
         return _NEGLIGIBLE**2 * usual
 
     def is_slight(self, number: int) -> bool:
@@ -195,46 +267,45 @@ class Step:
 
     @cached_property
     def gradients(self) -> dict[int, Difference]:
-        return {
-            n: Difference.of(group, "gradient", self.least) for n, group in self.samples.items()
-        }
+        return {n: gradient_difference(group, self.least) for n, group in self.samples.items()}
 
     @cached_property
     def updates(self) -> dict[int, Difference]:
-        updated = {
-            n: [s for s in group if "update" in s.measured] for n, group in self.samples.items()
-        }
-        return {
-            number: Difference.of(group, "update") for number, group in updated.items() if group
-        }
+        found = {}
+        for number, group in self.samples.items():
+            if updates := [sample.compared.update for sample in group if sample.compared.update]:
+                found[number] = Difference.total(updates)
+        return found
 
-    @cached_property
-    def weights(self) -> list[tuple[int, Record, float]]:
-        """The rank, the record and the error of each weight that was not the reference's."""
-        return [
-            (rank, found, Difference(*found["sums"]).error())
-            for rank, record in self.records.items()
-            for found in record.get("weights", [])
-        ]
+    @property
+    def weights(self) -> list[tuple[int, WeightDifference]]:
+        """Each weight that was not the reference's, with its rank."""
+        return [(r, w) for r, record in self.records.items() for w in record.weight_differences]
+
+    @property
+    def measurements(self) -> list[tuple[int, Measurement]]:
+        """What the probes of other tensors measured before this step, each with its rank."""
+        return [(r, m) for r, record in self.records.items() for m in record.measurements]
 
     @property
     def unplaced(self) -> dict[str, int]:
-        return {n: size for r in self.records.values() for n, size in r.get("unplaced", {}).items()}
+        return {n: size for record in self.records.values() for n, size in record.unplaced.items()}
 
-    def missing(self, reference: Reference) -> dict[int, int]:
+    @cached_property
+    def missing(self) -> dict[int, int]:
         """How many elements of each parameter the reference updated and no rank did."""
         missing = {}
-        for number, size in reference.updated(self.number).items():
-            spans = (span for s in self.samples.get(number, []) for span in s.about["intervals"])
-            if (short := size - records.covered(spans)) > 0:
+        for number, size in self.reference.updated(self.number).items():
+            spans = (span for s in self.samples.get(number, []) for span in s.piece.intervals)
+            if (short := size - covered(spans)) > 0:
                 missing[number] = short
         return missing
 
 
-def steps_of(leg: Trace) -> Iterator[Step]:
-    return (Step.read(leg, number) for number in range(leg.start, leg.stop))
+def steps_of(reference: Reference, leg: Trace) -> Iterator[Step]:
+    return (Step(reference, leg, number) for number in range(leg.start, leg.stop))
 
 
-def finite_steps_of(twin: Trace) -> Iterator[Step]:
+def finite_steps_of(reference: Reference, twin: Trace) -> Iterator[Step]:
     """Once the reference is not finite, its distance from a twin says nothing about rounding."""
-    return itertools.takewhile(lambda step: step.reference_is_finite, steps_of(twin))
+    return itertools.takewhile(lambda step: step.reference_is_finite, steps_of(reference, twin))

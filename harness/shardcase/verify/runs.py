@@ -22,6 +22,12 @@ class Run:
     text: str
     legs: tuple[Leg, ...]
 
+    def describe(self, number: int) -> str:
+        """One of its legs, for a message."""
+        if len(self.legs) == 1:
+            return repr(self.text)
+        return f"leg {number + 1} of {self.text!r}"
+
 
 def parse(text: str, shared: Sequence[str] = (), *, option: str = "--run") -> Run:
     """Quotes group words as in a shell, and nothing is expanded. Every leg begins with `shared`."""
@@ -31,9 +37,9 @@ def parse(text: str, shared: Sequence[str] = (), *, option: str = "--run") -> Ru
         leg = text[start + 1 : stop].strip()
         ranks, colon, arguments = leg.partition(":")
         if not (colon and re.fullmatch(r"-?[0-9]+", ranks.strip())):
+            what = repr(leg) if leg else "an empty leg"
             raise BadInput(
-                f"{option} {text!r}: {repr(leg) if leg else 'an empty leg'} is not "
-                "RANKS: ARGUMENTS, such as '4: --tp 2' or '1:'."
+                f"{option} {text!r}: {what} is not RANKS: ARGUMENTS, such as '4: --tp 2' or '1:'."
             )
         try:
             words = shlex.split(arguments)

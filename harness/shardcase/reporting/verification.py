@@ -1,0 +1,118 @@
+"""`verify`'s answer in words, for the terminal and for the reports."""
+
+import math
+import re
+from collections.abc import Sequence
+from pathlib import PurePath
+
+from shardcase._support.wording import counted, rank_list
+from shardcase.results.verification import Divergence, Verification, VerifiedRun
+
+_PLACES = {
+    "initial-weights": "the initial weights of",
+    "replicas": "the replicas of",
+    "setting": "the settings of",
+    "final-weights": "the final weights of",
+    "buffer": "the buffer",
+    "average": "the averaged weight",
+    "saved-file": "the saved file",
+}
+_WIDEST_LABEL = 24
+BANDS = {
+    "deep": (0.1, "under a tenth of the tolerance"),
+    "within": (1.0, "within it"),
+    "over": (100.0, "up to 100 times over"),
+    "far": (math.inf, "more"),
+}
+"""The colours of the chart of errors: the largest ratio of each, and its words in the legend."""
+
+
+def place(first: Divergence) -> str:
+    """Such as `the gradient of 1.norm.weight`."""
+    return f"{_PLACES.get(first.kind, f'the {first.kind} of')} {first.names[0]}"
+
+
+def extent(run: VerifiedRun) -> str:
+    """How much of an equal run was compared."""
+    if not run.trains:
+        return f"{counted(run.steps, 'forward pass', 'forward passes')}, in the model's outputs"
+    return f"{counted(run.steps, 'step')}, in {100 * run.compared:.6g}% of the trainable weights"
+
+
+def lines(run: VerifiedRun) -> list[str]:
+    omitted = [f"Not compared: {note}" for note in run.not_compared]
+    if first := run.first:
+        found = [f"diverges at step {first.step}, in {place(first)}, on {rank_list(first.ranks)}"]
+        if first.tolerance:
+            found.append(f"error {first.error:.2g}, tolerance {first.tolerance:.2g}.")
+        return [*found, *first.explanation, *omitted]
+    if run.verdict == "equal":
+        return [f"equal over {extent(run)}", f"{run.layout}", *omitted]
+    reason = f"{run.verdict.replace('-', ' ')}: {run.reason}"
+    return [*reason.splitlines(), *(run.output or "").splitlines(), *omitted]
+
+
+def text(verification: Verification) -> str:
+    """Each run's lines beside its name, or below it if a name is long."""
+    width = max((len(run.run) for run in verification.runs), default=0) + 3
+    found = []
+    for run in verification.runs:
+        first, *rest = lines(run)
+        if width > _WIDEST_LABEL:
+            found += [run.run, *(f"    {line}" for line in (first, *rest))]
+        else:
+            found += [run.run.ljust(width) + first, *(" " * width + line for line in rest)]
+    return "\n".join([*found, *verification.notes])
+
+
+def answer(verification: Verification) -> str:
+    """The whole answer in one sentence, with the worst run first."""
+    script, runs = PurePath(verification.script).name, verification.runs
+    for run in runs:
+        if first := run.first:
+            return (
+                f"{title(run.run, script)} differs from the reference at step {first.step}, in "
+                f"{place(first)}."
+            )
+    for run in runs:
+        if run.verdict == "failed":
+            return f"{title(run.run, script)} crashes or hangs, and the reference does not."
+    for run in runs:
+        if run.verdict != "equal":
+            return f"{title(run.run, script)} could not be compared with the reference."
+    if not runs or verification.incomplete:
+        return f"The verification of {script} did not finish."
+    same = "trains the same model as" if runs[0].trains else "returns the same as"
+    if len(runs) == 1:
+        return f"{title(runs[0].run, script)} {same} the reference."
+    return f"In all {len(runs)} runs, {script} {same} the reference."
+
+
+def title(run: str, script: str = "") -> str:
+    """A run's text in words, such as `On 2 ranks with --tp 2, train.py`."""
+    legs = []
+    for leg in re.split(r";\s*(?=\d+\s*:)", run):
+        ranks, _, arguments = (part.strip() for part in leg.partition(":"))
+        words = f"on {ranks} rank" if ranks == "1" else f"on {ranks} ranks"
+        if arguments and (not script or len(run) <= 2 * _WIDEST_LABEL):
+            words += f" with {arguments}"
+        legs.append(words)
+    sentence = f"O{' and then '.join(legs)[1:]}"
+    if script:
+        return f"{sentence}, {script}"
+    return sentence
+
+
+def band(ratio: float) -> str:
+    """The class that colours an error that is `ratio` times its tolerance."""
+    for name, (most, _) in BANDS.items():
+        if ratio <= most:
+            return name
+    return "far"
+
+
+def columns(shape: Sequence[int]) -> int:
+    """A weight is drawn as a matrix of its first axis by the rest, and a vector as one row."""
+    if len(shape) < 2:
+        return math.prod(shape)
+    return math.prod(shape[1:])
