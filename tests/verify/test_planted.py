@@ -28,6 +28,7 @@ IN_CI = {
     "pipeline layer-dropped",
     "flat_partitions stale-partition",
     "experts clamped-on-one-rank",
+    "keeping buffers-lost",
 }
 ALSO_IN_BF16 = {
     "tensor_parallel --clip 0.1 --tied 2: --tp 2 --sequence",
