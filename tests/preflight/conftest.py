@@ -1,8 +1,10 @@
+import contextlib
 import json
+import os
 
 import pytest
 
-from shardcase.preflight import command, reading
+from shardcase.preflight import command, frameworks, reading, trial
 from shardcase.preflight.environment import Where
 from shardcase.preflight.launch import Options
 
@@ -53,3 +55,42 @@ def preflight(launch):
         return folder.document
 
     return answer
+
+
+OF_TRANSFORMERS = [
+    "transformers.models.auto.modeling_auto",
+    "transformers.models.llama.modeling_llama",
+]
+PRELOAD = {
+    "megatron-core": ["shardcase_fixtures.mcore_preload"],
+    "colossalai": [*OF_TRANSFORMERS, "colossalai.booster"],
+    "accelerate": [
+        *OF_TRANSFORMERS,
+        "accelerate.commands.launch",
+        "shardcase_fixtures.deepspeed_preload",
+    ],
+}
+"""By the first requirement of each pinned environment."""
+
+
+@pytest.fixture(scope="module")
+def bench_for():
+    """One server for each environment, so that its libraries are imported once.
+
+    With SHARDCASE_NEWEST=1 it has the newest releases, and not the pinned ones.
+    """
+    benches = {}
+    with contextlib.ExitStack() as stack:
+
+        def bench(launch, device="cpu"):
+            names = [line.partition("==")[0] for line in frameworks.engine(launch).requirements]
+            if names[0] not in benches:
+                where = Where(
+                    given=names if os.environ.get("SHARDCASE_NEWEST") else (), device=device
+                )
+                made = stack.enter_context(trial.bench(launch, where, lambda _: None))
+                made.preload(PRELOAD[names[0]])
+                benches[names[0]] = made
+            return benches[names[0]]
+
+        yield bench

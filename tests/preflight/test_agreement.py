@@ -5,7 +5,6 @@ few on the pinned releases. At night `-m slow` draws 1,000 for each library, and
 SHARDCASE_NEWEST=1 it asks the newest releases, so that drift shows.
 """
 
-import contextlib
 import os
 from collections import Counter
 
@@ -13,21 +12,8 @@ import pytest
 from hypothesis import HealthCheck, Phase, assume, given, seed, settings
 from hypothesis import strategies as st
 
-from shardcase.preflight import command, frameworks, trial
-from shardcase.preflight.environment import Where
+from shardcase.preflight import command, frameworks
 from shardcase.results.preflight import Problem
-
-NEWEST = bool(os.environ.get("SHARDCASE_NEWEST"))
-PRELOAD = {
-    "deepspeed": [
-        "transformers.models.auto.modeling_auto",
-        "transformers.models.llama.modeling_llama",
-        "shardcase_fixtures.deepspeed_preload",
-        "accelerate.commands.launch",
-    ],
-    "megatron": ["shardcase_fixtures.mcore_preload"],
-}
-UNPINNED = {"deepspeed": ["deepspeed", "accelerate", "transformers"], "megatron": ["megatron-core"]}
 
 
 def mostly(usual, *others):
@@ -196,23 +182,6 @@ def of_megatron(draw):
 
 
 LAUNCHES = {"deepspeed": of_deepspeed(), "accelerate": of_accelerate(), "megatron": of_megatron()}
-
-
-@pytest.fixture(scope="module")
-def bench_for():
-    """One server for each environment, so that its libraries are imported once."""
-    benches = {}
-    with contextlib.ExitStack() as stack:
-
-        def bench(launch):
-            name = "megatron" if launch.framework else "deepspeed"
-            if name not in benches:
-                where = Where(given=UNPINNED[name] if NEWEST else (), device="cpu")
-                benches[name] = stack.enter_context(trial.bench(launch, where, lambda _: None))
-                benches[name].preload(PRELOAD[name])
-            return benches[name]
-
-        yield bench
 
 
 def both_answers(made, bench):

@@ -45,17 +45,17 @@ class Bench:
     """An environment with the libraries, whose server has imported them once for all launches."""
 
     def __init__(self, side: Side, timeout: float) -> None:
-        self._side, self._timeout = side, timeout
-        runtime = side.runner.runtime(preloading(side.spec), script=True)
+        self.side, self._timeout = Side(side.runner, preloading(side.spec)), timeout
+        runtime = side.runner.runtime(self.side.spec, script=True)
         self.machine = Machine(releases_of(runtime.interpreter), runtime.device)
 
     def preload(self, modules: Sequence[str]) -> None:
         """Call it before the first launch: another list means another server."""
-        spec = self._side.spec
-        self._side = Side(self._side.runner, replace(spec, preload=(*spec.preload, *modules)))
+        spec = self.side.spec
+        self.side = Side(self.side.runner, replace(spec, preload=(*spec.preload, *modules)))
 
     def ask(self, launch: Launch, question: Question) -> asking.Reply:
-        runner, spec = self._side.runner, preloading(self._side.spec)
+        runner, spec = self.side.runner, self.side.spec
         runner.progress(f"Asking the libraries, as rank 0 of {launch.world_size}")
         return asking.ask(launch, question, runner, spec, self._timeout)
 
@@ -63,7 +63,7 @@ class Bench:
         """That which the harness found to work for so many ranks on this machine's GPUs."""
         if self.machine.device != "cuda":
             return
-        runtime = self._side.runner.runtime(preloading(self._side.spec), script=True)
+        runtime = self.side.runner.runtime(self.side.spec, script=True)
         placement = runtime.pool.place(Shape(tiny.ranks))
         if placement.why_not_nccl and tiny.needs_nccl:
             raise NoMiniature(f"it needs NCCL, and {placement.why_not_nccl}")
@@ -84,7 +84,7 @@ class Bench:
         answer.runs.append(run)
         if run.verdict in ("diverges", "failed"):
             for option, other in tiny.ablations():
-                self._side.runner.progress(f"Trying the miniature without {option}")
+                self.side.runner.progress(f"Trying the miniature without {option}")
                 answer.ablations[option] = self._verified(other).verdict
             answer.problems.append(_as_problem(run, answer))
         return tiny
@@ -101,7 +101,7 @@ class Bench:
                 in_place=True,  # it writes only to {dir}
                 machine_failures=machine_failures(self.machine.device),
             )
-            sides: dict[Role, Side] = {"reference": self._side, "run": self._side}
+            sides: dict[Role, Side] = {"reference": self.side, "run": self.side}
             [run] = command.verify(request, sides).document.runs
         return run
 

@@ -58,8 +58,9 @@ class Accelerate(Framework):
     def stated(self, launch: Launch) -> Iterator[Stated]:
         if launch.accelerate and _reads_grid(launch):
             yield Stated("tp", launch.accelerate, f"{GRID}tp_size")
-            yield Stated("sp", launch.accelerate, f"{GRID}sp_size")
             yield Stated("cp", launch.accelerate, f"{GRID}cp_size")
+            if launch.distributed_type == "DEEPSPEED":
+                yield Stated("sp", launch.accelerate, f"{GRID}sp_size")
 
     def complete(self, launch: Launch) -> None:
         launch.dtype = launch.options.dtype or precision(launch) or "fp32"

@@ -92,7 +92,7 @@ class Megatron(Framework):
         return holding
 
     def question(self, launch: Launch) -> Question:
-        config = _architecture(launch.model) | {
+        config = architecture(launch.model) | {
             "tensor_model_parallel_size": launch.tp,
             "pipeline_model_parallel_size": launch.pp,
             "expert_model_parallel_size": launch.ep,
@@ -160,7 +160,7 @@ def _stages(launch: Launch) -> Iterator[Problem]:
         )
 
 
-def _architecture(model: Model) -> Table:
+def architecture(model: Model) -> Table:
     """A config.json in the words of TransformerConfig."""
     config: Table = {
         "num_layers": model.size("layers"),
@@ -194,7 +194,7 @@ def _shrunk(megatron: Megatron, launch: Launch) -> Miniature:
     tiny.functions, tiny.reference = [train, filled, step_once, checkpoint, *_SHARED], train
     tiny.preload.append("shardcase_fixtures.mcore_preload")
     model = Model(Config(data=tiny.settings["model"]))
-    config = _architecture(model)
+    config = architecture(model)
     if model.experts and dtype != "fp32":
         config["moe_router_topk"] = model.experts
     options = _options(launch)
