@@ -96,8 +96,10 @@ def main() -> Exit:
     text = report.read_text(encoding="utf-8") if report.exists() else ""
     write_atomically(out / "summary.md", f"{table}\n\n{text}")
     latest = options.root / "latest"
-    latest.unlink(missing_ok=True)
-    latest.symlink_to(out.resolve())
+    if latest.is_symlink():
+        latest.unlink()
+    if not latest.exists():  # anything else of that name is the user's
+        latest.symlink_to(out.resolve())
     print(f"\n{table}\n\nReport: {out / 'report.html'}")
     return Exit.AS_EXPECTED if all(step["ok"] for step in night.steps) else Exit.UNEXPECTED
 

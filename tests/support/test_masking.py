@@ -148,7 +148,9 @@ def test_no_command_stores_or_prints_a_secret(shardcase, write_case, tmp_path):
         toml=[("[environments.current]", variables)],
         scenario=[("    saved,", f"    {leak}\n    saved,")],
     )
-    (tmp_path / "leak.py").write_text(leak)
+    (tmp_path / "leak.py").write_text(
+        f"import os; open('settings.txt', 'w').write(os.environ['MY_TOKEN']); {leak}"
+    )
     (tmp_path / "job.log").write_text(
         'Traceback (most recent call last):\n  File "train.py", line 1, in <module>\n'
         f'OSError: 401 for {HF} with {{"password": "from-the-log"}}\n'
@@ -157,7 +159,7 @@ def test_no_command_stores_or_prints_a_secret(shardcase, write_case, tmp_path):
     commands = [
         ["run", "widths", "--variant=same", "--cases=mine", "--out=out", *python],
         ["report", "out"],
-        ["try", "leak.py", *python],
+        ["try", "leak.py", "--out=out/written", *python],
         ["diagnose", "job.log", "--json"],
         ["list", "--hf-token", HF, "from-the-shell"],
         ["show", "from-the-shell"],
@@ -166,5 +168,6 @@ def test_no_command_stores_or_prints_a_secret(shardcase, write_case, tmp_path):
     assert printed[3].json["failure"]["message"] == '401 for *** with {"password": "***"}'
     texts = [done.stdout + done.stderr for done in printed]
     texts += [path.read_text() for path in (tmp_path / "out").rglob("*") if path.is_file()]
+    assert (tmp_path / "out/written/project/settings.txt").read_text() == "***"
     assert sum("***" in text for text in texts) >= 8
     assert [text for text in texts if "from-the-" in text or HF in text] == []

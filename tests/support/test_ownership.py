@@ -1,5 +1,6 @@
 """We remove and replace only what we made."""
 
+import ast
 import json
 import shutil
 from pathlib import Path
@@ -48,6 +49,7 @@ THEIRS = {
     "locks/requirements.txt": "torch==2.13.0",
     f"locks/{HEX}.txt": "torch==2.13.0",
     "shared-gpus/rota.json": '"mine"',
+    f"emulator/{HEX}/notes.txt": "mine",
     "bytecode/notes.txt": "mine",
     "bytecode/model.cpython-311.pyc": "mine",
     "bytecode/my-project/model.cpython-311.pyc": "mine",
@@ -62,6 +64,7 @@ OURS = {
     f"locks/{'e' * 16}.txt": "# It has 1 pins.\ntorch==2.13.0\n",
     f"locks/with-{'e' * 16}.txt": "deepspeed==0.18.4",
     f"shared-gpus/{'f' * 16}.json": "null",
+    f"emulator/{'a' * 16}/{ownership.MARK}": "",
     "bytecode/releases/torch-2.13.0/torch/nn.cpython-311.pyc": "",
     "bytecode/tmp/project/train.cpython-311.pyc": "",
 }
@@ -152,3 +155,18 @@ def test_a_new_file_does_not_replace_a_dangling_link(tmp_path):
     (tmp_path / "tiny.py").symlink_to(tmp_path / "unmounted" / "tiny.py")
     with pytest.raises(BadInput, match="already exists"):
         ownership.write_new(tmp_path / "tiny.py", "")
+
+
+# These run in a rank, which cannot import `ownership`, and remove only inside our scratch folders.
+IN_A_RANK = ("worker/views/", "worker/server.py", "worker/extensions.py")
+REMOVALS = ("rmtree", "unlink", "rmdir", "removedirs", "os.remove", "os.replace", "shutil.move")
+
+
+def test_no_other_module_removes_a_path_by_itself():
+    package, found = Path(ownership.__file__).parents[1], set()
+    for file in package.rglob("*.py"):
+        for node in ast.walk(ast.parse(file.read_text())):
+            if isinstance(node, ast.Attribute) and ast.unparse(node).endswith(REMOVALS):
+                found.add(str(file.relative_to(package)))
+    outside = {name for name in found if not name.startswith(IN_A_RANK)}
+    assert outside == {"_support/ownership.py", "_support/files.py"}

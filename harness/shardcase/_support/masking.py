@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any, TextIO
 from urllib.parse import quote
 
+from shardcase._support.files import write_atomically
 from shardcase._support.secret_names import is_a_word, is_secret, looks_random
 
 MASK = "***"
@@ -144,13 +145,25 @@ def mask_files(folder: Path) -> None:
     for path in sorted(folder.rglob("*")):
         if path.is_symlink() or not path.is_file():
             continue
-        try:
-            text = path.read_bytes().decode()
-        except UnicodeDecodeError:
+        if (text := _text_of(path)) is None:
             continue
         if (changed := _masked(text, code=path.suffix == ".py")) != text:
-            path.write_bytes(changed.encode())
+            mode = path.stat().st_mode
+            write_atomically(path, changed)
+            path.chmod(mode)
             print(f"warning: a secret in {path.name} is written as {MASK}", file=sys.stderr)
+
+
+def _text_of(path: Path) -> str | None:
+    """None for anything else, such as a checkpoint, which a mask would break."""
+    with path.open("rb") as file:
+        start = file.read(4096)
+        if b"\0" in start:
+            return None
+        try:
+            return (start + file.read()).decode()
+        except UnicodeDecodeError:
+            return None
 
 
 def _remember_environment() -> None:

@@ -21,6 +21,7 @@ from typing import get_args
 
 from shardcase._support import ownership, paths
 from shardcase._support.files import digest
+from shardcase._support.masking import mask_files
 from shardcase.errors import BadInput, CouldNotRun
 from shardcase.launch import caches
 from shardcase.launch.outcome import Failure, Frame, Outcome
@@ -294,6 +295,7 @@ class FileView:
             with contextlib.suppress(PermissionError):  # the script made it unreadable
                 shutil.copy2(file, copy)
                 count += 1
+        mask_files(folder)  # a script often saves its settings, and this folder may be published
         return count
 
     def _forget(self) -> None:
