@@ -91,3 +91,22 @@ def test_check_marks_what_the_launch_can_meet(launch, shardcase):
     cases = ["deepspeed-pipeline-scaled-per-stage", "deepspeed-warmup-group-lr"]
     entries = shardcase("check", *cases, "--deepspeed", "ds.json", "--json").json["results"]
     assert {e["case"]: e["first"] for e in entries} == {cases[0]: False, cases[1]: True}
+
+
+def test_report_and_compare_follow_a_launch(launch, shardcase, tmp_path):
+    def stored(name, **config):
+        launch(deepspeed=config)
+        words = ["--model", ".", "--deepspeed", "ds.json", "--world-size", 64, "--arithmetic-only"]
+        shardcase("preflight", *words, "--out", name)
+
+    stored("before", train_batch_size=64)
+    stored("after", train_batch_size=100)
+    assert shardcase("compare", "after", "after").returncode == 0
+    compared = shardcase("compare", "before", "after", "--json")
+    [change] = compared.json["changes"]
+    assert (compared.returncode, change["kind"], change["after"]) == (1, "broken", "problems")
+    assert shardcase("report", "after").returncode == 0
+    for form in ("md", "html"):
+        report = (tmp_path / f"after/report.{form}").read_text()
+        assert "1 thing needs attention" in report
+        assert "Set the batch to 64 or 128." in report

@@ -1,5 +1,6 @@
 """What changed between two run folders."""
 
+import re
 from collections.abc import Iterator
 from typing import Literal, get_args
 
@@ -21,7 +22,7 @@ Versions = dict[str, tuple[str | None, str | None]]
 class Change(Record):
     kind: Kind
     name: str
-    """`case/variant`, `check:case`, `explore:property` or `verify:run`."""
+    """`case/variant`, `check:case`, `explore:property`, `verify:run` or `preflight`."""
     before: str | None
     after: str | None
     reason: str | None = None
@@ -41,7 +42,7 @@ class Comparison(Record):
 
 
 def compare(before: Saved, after: Saved) -> Comparison:
-    parts = _results, _checks, _properties, _verified
+    parts = _results, _checks, _properties, _verified, _preflight
     changes = [change for part in parts for change in part(before, after)]
     if any(part.incomplete for part in after.documents) and not any(c.regression for c in changes):
         changes.append(Change(kind="vanished", name="the run", before=None, after="incomplete"))
@@ -230,3 +231,28 @@ def _verified(before: Saved, after: Saved) -> Iterator[Change]:
         elif now == "equal":
             kind = "fixed"
         yield Change(kind=kind, name=f"verify:{name}", before=was, after=now)
+
+
+def _preflight(before: Saved, after: Saved) -> Iterator[Change]:
+    """A launch that has always had a problem is no news. One that gains another is."""
+    old, new = before.preflight, after.preflight
+    was, now = old and old.verdict, new and new.verdict
+    # Releases, line numbers and measured errors move, while the problem stays the same.
+    numbers = re.compile(r"\S*\d\S*")
+    seen = {numbers.sub("", each.explanation) for each in (old.problems if old else ())}
+    problems = [each.explanation for each in (new.problems if new else ())]
+    gained = [text for text in problems if numbers.sub("", text) not in seen]
+    kind: Kind
+    if gained:
+        kind = "broken"
+    elif was == now or not was:
+        return
+    elif now == "passed":
+        kind = "fixed"
+    else:
+        kind = "vanished"
+    change = Change(kind=kind, name="preflight", before=was, after=now)
+    change.reason = " ".join(gained) or None
+    if old and new:
+        change.packages = _changed(old.packages, new.packages)
+    yield change

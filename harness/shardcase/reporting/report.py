@@ -16,7 +16,7 @@ from packaging.version import InvalidVersion, Version
 from shardcase._support import ownership
 from shardcase._support.files import write_atomically
 from shardcase.errors import BadInput
-from shardcase.reporting import verification
+from shardcase.reporting import preflight, verification
 from shardcase.reporting.comparison import Comparison, compare, described
 from shardcase.results.folder import Saved, load
 from shardcase.results.schema import Explored, Result, Tried
@@ -78,7 +78,7 @@ def concerns(saved: Saved, comparison: Comparison | None) -> Iterator[Concern]:
     if missing := [name for part in saved.documents for name in part.missing]:
         yield Concern("The run", f"has no result for {len(missing)}", ", ".join(missing))
     judged = [entry for entry in saved.entries if entry.status.endswith("affected")]
-    if not saved.verified and not (
+    if not (saved.verified or saved.preflight) and not (
         any(r.ran for r in saved.results) or judged or any(p.examples for p in saved.properties)
     ):
         yield Concern("The run", "ran nothing")
@@ -86,6 +86,16 @@ def concerns(saved: Saved, comparison: Comparison | None) -> Iterator[Concern]:
         if run.verdict != "equal":
             yield Concern(f"verify:{run.run}", run.verdict, verification.lines(run)[0])
     changes = {c.name: c for c in comparison.changes if c.regression} if comparison else {}
+    if launch := saved.preflight:
+        change = changes.pop("preflight", None)
+        packages = change and described(change.packages)
+        for problem in launch.problems:
+            detail = f"{problem.explanation} Remedy: {problem.remedy}"
+            yield Concern("preflight", "problem", detail, packages=packages)
+        if launch.verdict == "could-not-tell":
+            yield Concern(
+                "preflight", "no verdict", preflight.conclusion(launch), packages=packages
+            )
     for result in saved.results:
         if tone_of(result) == "bad":
             what: str = result.verdict
@@ -231,6 +241,7 @@ def render(runs: Sequence[Saved], form: Literal["html", "md"]) -> str:
         cuda = next((each.cuda for each in saved.run.environments.values() if each.cuda), None)
     return environment.get_template(f"report.{form}.jinja").render(
         saved=saved,
+        preflight_text=preflight.text,
         verification=verification,
         runs=runs,
         **{each.__name__: each for each in (matrices, coverage, trends, tone_of, replay)},

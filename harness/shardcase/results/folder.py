@@ -16,6 +16,7 @@ from shardcase._support.files import write_atomically
 from shardcase._support.masking import masked, masked_document
 from shardcase._support.redaction import public, redacted
 from shardcase.errors import BadInput
+from shardcase.results.preflight import Preflight
 from shardcase.results.schema import (
     CaseRecord,
     Checked,
@@ -117,13 +118,14 @@ class RunFolder(Generic[D]):
 
 @dataclass(frozen=True)
 class Saved:
-    """What `run`, `check`, `explore` and `verify` left in one folder. Any of them may be absent."""
+    """What the commands that store an answer left in one folder. Any of them may be absent."""
 
     folder: Path
     run: Run | None
     check: Checked | None
     exploration: Exploration | None
     verification: Verification | None = None
+    preflight: Preflight | None = None
 
     @property
     def verified(self) -> list[VerifiedRun]:
@@ -147,7 +149,8 @@ class Saved:
 
     @property
     def documents(self) -> list[Document]:
-        return [p for p in (self.run, self.exploration, self.check, self.verification) if p]
+        parts = self.run, self.exploration, self.check, self.verification, self.preflight
+        return [part for part in parts if part]
 
     @property
     def started(self) -> datetime:
@@ -179,7 +182,7 @@ def load(folder: Path) -> Saved:
     if not folder.is_dir():
         raise BadInput(f"{folder} is not a folder. Name a run folder, such as one in results/runs.")
     parts = read(folder, Run), read(folder, Checked), read(folder, Exploration)
-    saved = Saved(folder, *parts, read(folder, Verification))
+    saved = Saved(folder, *parts, read(folder, Verification), read(folder, Preflight))
     if not saved.documents:
         message = f"{folder} is not a run folder: it has no results.json."
         if inner := sorted(path.parent for path in folder.glob("*/results.json")):
