@@ -46,6 +46,11 @@ def preflight(
 ) -> RunFolder[Preflight]:
     if script and script.exists():
         raise BadInput(f"--script: {script} already exists, and is left as it is.")
+    if where.given:
+        from shardcase.environments.overrides import written  # slow to import
+
+        for value in where.given:
+            written(value)  # refuses a malformed one before an earlier answer is moved aside
     engine = frameworks.engine(launch)
     checkpoint = resuming.described(launch, engine)
     stopped = _has_problem(list(rules(launch, checkpoint, Releases())))
