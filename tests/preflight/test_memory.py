@@ -112,9 +112,8 @@ def test_the_estimate_is_within_a_tenth(launch, bench_for, tmp_path, strategy):
         source.replace(f"main(SETTINGS, {train}", f"main(SETTINGS, measured({train})")
     )
 
-    side = bench.side
     phase = Phase(world_size=tiny.ranks)
-    ran = side.runner.run(Subject(side.spec, script, [phase], 300, "script", proofs=()))
+    ran = bench.side.runner.run(Subject(bench.spec, script, [phase], 300, "script", proofs=()))
     assert ran.verdict == "passed", ran.failure and ran.failure.traceback
     held = max(int(log.rpartition("held:")[2].split()[0]) for log in ran.outcomes[-1].logs)
     small = replace(made, model=Model(Config(data=model)))

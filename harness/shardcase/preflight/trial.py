@@ -13,6 +13,7 @@ from shardcase._support import ownership
 from shardcase._support.files import write_atomically
 from shardcase.environments import emulator
 from shardcase.environments.installer import Progress
+from shardcase.environments.spec import Spec
 from shardcase.errors import CouldNotRun
 from shardcase.launch.pool import Shape
 from shardcase.preflight import asking, frameworks, scripts
@@ -45,9 +46,14 @@ class Bench:
     """An environment with the libraries, whose server has imported them once for all launches."""
 
     def __init__(self, side: Side, timeout: float) -> None:
-        self.side, self._timeout = Side(side.runner, preloading(side.spec)), timeout
-        runtime = side.runner.runtime(self.side.spec, script=True)
+        self.side, self._timeout = side, timeout
+        runtime = side.runner.runtime(self.spec, script=True)
         self.machine = Machine(releases_of(runtime.interpreter), runtime.device)
+
+    @property
+    def spec(self) -> Spec:
+        """As `verify` will launch it, so that the question shares the miniature's server."""
+        return preloading(self.side.spec)
 
     def preload(self, modules: Sequence[str]) -> None:
         """Call it before the first launch: another list means another server."""
@@ -55,15 +61,15 @@ class Bench:
         self.side = Side(self.side.runner, replace(spec, preload=(*spec.preload, *modules)))
 
     def ask(self, launch: Launch, question: Question) -> asking.Reply:
-        runner, spec = self.side.runner, self.side.spec
+        runner = self.side.runner
         runner.progress(f"Asking the libraries, as rank 0 of {launch.world_size}")
-        return asking.ask(launch, question, runner, spec, self._timeout)
+        return asking.ask(launch, question, runner, self.spec, self._timeout)
 
     def choose_backend(self, tiny: Miniature) -> None:
         """That which the harness found to work for so many ranks on this machine's GPUs."""
         if self.machine.device != "cuda":
             return
-        runtime = self.side.runner.runtime(self.side.spec, script=True)
+        runtime = self.side.runner.runtime(self.spec, script=True)
         placement = runtime.pool.place(Shape(tiny.ranks))
         if placement.why_not_nccl and tiny.needs_nccl:
             raise NoMiniature(f"it needs NCCL, and {placement.why_not_nccl}")
