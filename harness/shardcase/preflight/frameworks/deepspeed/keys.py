@@ -80,6 +80,10 @@ def _strict(file: Config, release: Release) -> Iterator[tuple[str, Problem]]:
 
 def _wanted(annotation: str, value: object) -> str | None:
     """What pydantic wants in place of this value, if it would not convert it."""
+    if annotation.startswith("Optional["):
+        if value is None:
+            return None
+        annotation = annotation.removeprefix("Optional[").removesuffix("]")
     if annotation == "bool" and str(value).lower() not in TRUE + FALSE:
         return "true or false"
     if annotation == "int":
