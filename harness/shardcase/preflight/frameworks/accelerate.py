@@ -314,12 +314,13 @@ def start(config: dict[str, Any]) -> None:
     launch.simple_launcher = launch.tpu_launcher = launch.tpu_pod_launcher = on_one
     ours = {name: os.environ[name] for name in ("CUDA_VISIBLE_DEVICES",) if name in os.environ}
     with (
-        tempfile.NamedTemporaryFile("w", suffix=".json") as file,
+        tempfile.TemporaryDirectory() as folder,
         patch("accelerate.utils.launch.is_port_in_use", return_value=False, create=True),
     ):
-        json.dump(config, file)
-        file.flush()
-        words = ["--config_file", file.name, "train.py"]
+        path = os.path.join(folder, "accelerate.json")
+        with open(path, "w", encoding="utf-8") as file:
+            json.dump(config, file)
+        words = ["--config_file", path, "train.py"]
         launch.launch_command(launch.launch_command_parser().parse_args(words))
     os.environ.update(ours)
     os.environ.pop("ACCELERATE_CPU_AFFINITY", None)
