@@ -21,11 +21,11 @@ from shardcase.launch.views import CHOICE, Views
 from shardcase.running.judge import Subject
 from shardcase.running.runner import Runner, Settings
 
-ROUNDS = 15
+ROUNDS = 9
 PROJECTS = {
     "10 files": (1, 10),
-    "a million files in 1,000 folders": (1000, 1000),
-    "10,000 files in 100 folders": (100, 100),
+    "2,000 files in 20 folders": (20, 100),
+    "a million files in 10,000 folders": (10_000, 100),
 }
 
 
@@ -34,8 +34,8 @@ def project(request):
     folders, files = PROJECTS[request.param]
     with ownership.scratch() as top:
         (top / "train.py").write_text("open('checkpoint', 'w').write('weights')")
-        for folder in (top / f"data-{number}" for number in range(folders)):
-            folder.mkdir()
+        for folder in (top / "data" / str(number) for number in range(folders)):
+            folder.mkdir(parents=True)
             (folder / "0").write_text("a row")
             for number in range(1, files):
                 os.link(folder / "0", folder / str(number))

@@ -1,4 +1,5 @@
-"""The pytest plugin: the `ranks` and `verify` fixtures, and cases and properties as test items.
+"""The pytest plugin: the `ranks` and `verify` fixtures, and test items for cases, properties and
+the verifications in a pyproject.toml.
 
 Every pytest run in the environment loads this module, so it imports the rest only on use.
 """
@@ -52,7 +53,25 @@ def pytest_runtest_call() -> Generator[None, object, object]:
         pytest.skip(str(need))
 
 
+def _lists_verifications(file: Path) -> bool:
+    """A quick look, which spares every other project the import of the rest."""
+    return (
+        file.name == "pyproject.toml" and file.is_file() and b"tool.shardcase" in file.read_bytes()
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    """A bare `pytest` runs the project's verifications, even if `testpaths` leaves its top out."""
+    file = config.rootpath / "pyproject.toml"
+    if config.args_source == config.ArgsSource.TESTPATHS and _lists_verifications(file):
+        config.args.append(str(file))
+
+
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    if _lists_verifications(file_path):
+        from shardcase.cli._pytest_project import ProjectCollector
+
+        return ProjectCollector.from_parent(parent, path=file_path)
     if file_path.name not in ("case.toml", "property.toml"):
         return None
     if not file_path.with_name("scenario.py").exists():

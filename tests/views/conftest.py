@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from shardcase._support import paths
+
 from . import host
 
 HERE = Path(__file__).parent
@@ -30,7 +32,7 @@ class Machine:
             self._fill(folder)
         self.variables = {name: value for name, value in os.environ.items() if "CACHE" not in name}
         self.variables |= {"HOME": str(self.home), "TMPDIR": str(self.scratch)}
-        self.variables |= {"SHARDCASE_CACHE": str(cache / user), "PYTHONDONTWRITEBYTECODE": "1"}
+        self.variables |= {"SHARDCASE_CACHE": str(cache), "PYTHONDONTWRITEBYTECODE": "1"}
         self.variables.pop("PWD", None)
 
     def _fill(self, folder):
@@ -123,7 +125,8 @@ def machine(cache):
     def make(kind="overlay", user="same"):
         if user == "nobody" and os.geteuid() != 0:
             pytest.skip("the other tests are already run by a user who is not root")
-        return Machine(Path(tempfile.mkdtemp(dir=top)), cache, kind, user)
+        own_cache = cache if user == "nobody" else paths.cache()  # whose bytecode is warm
+        return Machine(Path(tempfile.mkdtemp(dir=top)), own_cache, kind, user)
 
     yield make
     subprocess.run(["chmod", "-R", "u+rwX", top], check=True)

@@ -10,7 +10,7 @@ from shardcase.worker.places import PACKAGE
 ALLOWED = {*sys.stdlib_module_names, "torch", "shardcase", "shardcase_fixtures"}
 
 
-@pytest.mark.parametrize("package", ["worker", "tracing"])
+@pytest.mark.parametrize("package", ["worker", "tracing", "emulation"])
 def test_nothing_else_is_imported(package):
     files = list((PACKAGE / package).rglob("*.py"))
     assert files

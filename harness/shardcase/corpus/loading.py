@@ -144,7 +144,7 @@ class Property(Folder[PropertyFile]):
             return model.model_validate_json(text)
         except ValidationError as error:
             raise BadInput(
-                f"{source}: {_explain(error.errors()[0])} {self.id} takes a JSON object with any "
+                f"{source}: {explain(error.errors()[0])} {self.id} takes a JSON object with any "
                 f"of: {', '.join(model.model_fields)}."
             ) from None
 
@@ -193,7 +193,7 @@ def _load(path: Path, model: type[F], *beside: str) -> tuple[Path, F, dict[str, 
     try:
         file = model.model_validate(data)
     except ValidationError as error:
-        raise BadInput("\n".join(f"{path}: {_explain(e, model)}" for e in error.errors())) from None
+        raise BadInput("\n".join(f"{path}: {explain(e, model)}" for e in error.errors())) from None
     for name in (*beside, "scenario.py"):
         if not path.with_name(name).is_file():
             raise BadInput(f"{path}: there is no {name} beside it.")
@@ -234,7 +234,7 @@ def _specs(folder: Path, tables: Mapping[str, Environment]) -> dict[str, Spec]:
     return specs
 
 
-def _explain(error: ErrorDetails, model: type[BaseModel] | None = None) -> str:
+def explain(error: ErrorDetails, model: type[BaseModel] | None = None) -> str:
     """With `model`, it says which keys or values are allowed."""
     location = [part for part in error["loc"] if part != "[key]"]
     key = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in location).lstrip(".")

@@ -238,6 +238,13 @@ class FileView:
         """What a script in the view calls that file of the user's."""
         return views.inside(self._view, path)
 
+    def outside(self, text: str) -> str:
+        """The text, with the user's own names for the files that a script named in the view."""
+        if not self._is_mirror:
+            return text
+        text = text.replace(self._view.temporary, tempfile.gettempdir())
+        return text.replace(mirror.root(self._view), "")
+
     def argument(self, word: str) -> str:
         """In a mirror, an absolute path among the arguments is made to lead there too."""
         path = _path_in(word)
@@ -250,8 +257,7 @@ class FileView:
         if not self._is_mirror:
             return outcome
 
-        def real(text: str) -> str:
-            return text.replace(mirror.root(self._view), "")
+        real = self.outside
 
         def frames(stack: list[Frame]) -> list[Frame]:
             return [replace(frame, path=real(frame.path)) for frame in stack]

@@ -54,6 +54,7 @@ class Subject:
     module: str | None = None
     """What to run as `python -m` does. `code` then only says which folder is the user's own."""
     starts_own_ranks: bool = False
+    stop_if_it_asks_for_a_gpu: bool = False
     note_reads: bool = False
     """Whether a script's ranks note the files that they read."""
 
@@ -95,7 +96,8 @@ def judge(subject: Subject, outcomes: Sequence[Outcome], signature: Signature | 
 
 def _failed_import(failure: Failure, own: Path) -> bool:
     """A script has no signature, so this would otherwise count as the fault that it tests for."""
-    upstream = upstream_end(failure.frames, own)
+    # The outermost frame is the program itself, which may be an installed one.
+    upstream = upstream_end(failure.frames[1:], own)
     importing = any(frame.function == "<module>" for frame in upstream)
     importing &= failure.kind == "exception" and not any("runpy" in f.path for f in upstream)
     return importing or failure.type in ("ImportError", "ModuleNotFoundError")

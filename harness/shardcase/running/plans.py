@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from shardcase.corpus.schema import Phase
+from shardcase.errors import UnmetNeed
 from shardcase.launch import blame
 from shardcase.launch.blame import RankState
 from shardcase.launch.outcome import Outcome
+from shardcase.launch.placement import Placement
 from shardcase.running.judge import Subject
 from shardcase.worker.extensions import OWN_FOLDER
 from shardcase.worker.plan import LaunchPlan, Program, Start
@@ -43,7 +45,27 @@ def plan_for(
         arguments = list(map(subject.view.argument, arguments))
     program = Program("module", subject.module) if subject.module else Program("file", file)
     trace = params.get("trace")
-    return LaunchPlan(program, arguments, start, cwd, str(folder), view, trace, subject.note_reads)
+    return LaunchPlan(
+        program,
+        arguments,
+        start,
+        cwd,
+        str(folder),
+        view,
+        trace,
+        subject.note_reads,
+        subject.stop_if_it_asks_for_a_gpu,
+    )
+
+
+def for_own_ranks(placement: Placement) -> dict[str, str]:
+    """The variables of one process that starts all these ranks itself. It sees a GPU for each."""
+    if placement.shares_gpus:
+        raise UnmetNeed(
+            f"it starts its own ranks, which cannot share a GPU. It needs {len(placement.slots)} "
+            "GPUs, or --device emulated"
+        )
+    return {"CUDA_VISIBLE_DEVICES": placement.slots[0].variables["CUDA_VISIBLE_DEVICES"]}
 
 
 def as_the_user_sees_it(subject: Subject, outcome: Outcome) -> Outcome:

@@ -178,6 +178,10 @@ class Runtime:
             for phase, shape, then in zip(subject.phases, shapes, [*shapes[1:], None], strict=True):
                 if self._script:
                     plan = plans.plan_for(subject, phase, scratch, self._variables)
+                    if subject.starts_own_ranks:
+                        variables |= plans.for_own_ranks(self.pool.place(shape))
+                        launcher = "spawn" if shape.launcher == "torchrun" else shape.launcher
+                        shape = shape._replace(alone=True, launcher=launcher)
                     job: Message = {"kind": "script", "variables": variables}
                     outcome = self.pool.run(
                         job, shape, timeout=subject.timeout, seed=seed, echo=echo, plan=plan

@@ -49,8 +49,11 @@ def moment(day: str | None) -> str | None:
     return f"{parsed.isoformat()}T23:59:59Z"
 
 
-def script_spec(path: Path, given: Sequence[str], as_of: str | None) -> Spec:
-    python, declared = _declared(path)
+def script_spec(
+    path: Path, given: Sequence[str], as_of: str | None, *, is_a_file: bool = True
+) -> Spec:
+    """A console script, or an installed module, is no file here and so declares nothing."""
+    python, declared = _declared(path) if is_a_file else (PYTHON, [])
     spec = Spec(path.name, python, as_of=moment(as_of))
     replaced = {name_of(line) for line in all_pinned(given, spec)}
     kept = [line for line in declared if name_of(line) not in replaced and not _allows_ours(line)]

@@ -10,6 +10,7 @@ from shardcase.reporting.junit import verification_junit
 from shardcase.results.folder import RunFolder
 from shardcase.results.verification import Verification, VerifiedRun
 from shardcase.verify import summary
+from shardcase.verify.devices import StartAgain
 from shardcase.verify.findings import Doubt, NoTrace
 from shardcase.verify.inference import InferenceProcedure
 from shardcase.verify.judge import Coverage
@@ -33,9 +34,16 @@ def verify(
         Launches(request, sides, folder.path) as launches,
     ):
         references = References(launches, request.reference.legs[0], request.steps)
-        for run in request.runs:
-            began = time.monotonic()
-            verified = _verified(request, launches, references, run)
+        while len(document.runs) < len(request.runs):
+            began, run = time.monotonic(), request.runs[len(document.runs)]
+            try:
+                verified = _verified(request, launches, references, run)
+            except StartAgain as again:
+                if again.from_the_reference:
+                    references = References(launches, request.reference.legs[0], request.steps)
+                    document.runs, document.missing = [], [run.text for run in request.runs]
+                continue
+            launches.quote_last_words(verified, run)
             verified.device, verified.seconds = launches.device, round(time.monotonic() - began, 2)
             document.runs.append(verified)
             document.missing.remove(run.text)
@@ -58,7 +66,7 @@ def _verified(
             attempt.discard()
     except NoTrace as error:
         return summary.judged(run.text, [error.finding], Coverage(), request.machine_failures)
-    except (ShardcaseError, OSError):
+    except (ShardcaseError, OSError, StartAgain):
         raise
     except Exception:  # it must not end the command with the exit code of a divergence
         reason = f"The comparison failed, which is a fault of shardcase.\n{traceback.format_exc()}"

@@ -10,25 +10,28 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from shardcase._support import ownership
+from shardcase._support.masking import mask_files
 from shardcase._support.redaction import redacted
+from shardcase._support.wording import counted
 from shardcase.corpus.schema import Phase
 from shardcase.environments.spec import Spec
-from shardcase.launch.options import Device, Launcher
+from shardcase.launch.options import MAX_WORLD_SIZE, Device, Launcher
 from shardcase.launch.outcome import Failure
 from shardcase.launch.scratch import Scratch
 from shardcase.launch.views import DESCRIPTIONS, FileView, Views
-from shardcase.results.schema import ErrorRecord
-from shardcase.results.verification import Verification
-from shardcase.running.judge import Subject, exit_status
+from shardcase.results.verification import Verification, VerifiedRun
+from shardcase.running import programs
+from shardcase.running.judge import Subject
 from shardcase.running.runner import Trial
 from shardcase.tracing import storage
 from shardcase.tracing.afterwards.answers import StepComparison
 from shardcase.tracing.trace import MAX_PARAMETERS, DiskFull, ModelTooLarge, Options, TracingError
-from shardcase.verify import hashes
+from shardcase.verify import endings, hashes
+from shardcase.verify.devices import EMULATED_MEANS, Devices, StartAgain
 from shardcase.verify.evidence import Trace
-from shardcase.verify.findings import Crash, Doubt, NoTrace
+from shardcase.verify.findings import Doubt, NoTrace
 from shardcase.verify.request import Request
-from shardcase.verify.runs import Leg
+from shardcase.verify.runs import Leg, Run
 from shardcase.verify.sides import Role, Side
 from shardcase.worker.places import PACKAGE
 
@@ -38,34 +41,8 @@ T = TypeVar("T")
 
 # Every optimizer imports the first, which takes longer than a small model's whole training.
 _PRELOAD = ("torch._dynamo", "shardcase.tracing.tracer")
-_SHOWN_LINES = 12
 KEPT = "written"
 """The folder under `--out` for `--keep-files`."""
-
-
-def _crash(role: Role, doing: str, failure: Failure, log: str) -> Crash:
-    status, where = exit_status(failure), ""
-    if failure.rank is not None:
-        where = f" on rank {failure.rank}"
-    if failure.kind == "hang":
-        reason, detail = f"{doing} hung{where}: {failure.headline}", failure.message
-    elif status is not None:
-        reason, detail = f"{doing} stopped{where}: it exited with status {status}", ""
-    else:
-        reason = f"{doing} stopped{where}: {failure.headline}"
-        detail = _without_ours(failure.traceback)
-    output = "\n".join([*log.splitlines()[-_SHOWN_LINES:], detail]).strip()
-    return Crash(role, reason, ErrorRecord.of(failure), output)
-
-
-def _without_ours(traceback: str) -> str:
-    lines, ours = [], False
-    for line in traceback.splitlines():
-        if not line.startswith("    "):
-            ours = line.startswith(f'  File "{PACKAGE}')
-        if not ours:
-            lines.append(line)
-    return "\n".join(lines)
 
 
 @dataclass(frozen=True)
@@ -78,20 +55,32 @@ class Workspace:
     """None with `--in-place`."""
     launched: list[str] = field(default_factory=list)
 
+    def outside(self, path: str) -> str:
+        """The user's name for a path that a rank has noted, which holds in every workspace."""
+        return self.view.outside(path) if self.view else path
+
 
 class Launches:
     """Every launch of one verification, and the scratch space that they write in."""
 
     def __init__(self, request: Request, sides: Mapping[Role, Side], out: Path | None) -> None:
-        self._request, self._sides, self._out = request, sides, out
-        self._script = request.script.absolute()
+        self._request, self._out = request, out
+        self._devices = Devices(sides, may_emulate=request.may_emulate)
         self.device: Device | None = None
         self._launcher: Launcher = request.launcher or "fork"
+        if request.launcher is None and programs.sets_early_variables(request.script):
+            self._launcher = "spawn"
+        self._starts_own_ranks_from = MAX_WORLD_SIZE + 1
+        """The fewest ranks for which the script was seen to start its own."""
+        self._stand_ins: set[str] = set()
+        self._idle: tuple[Leg, str] | None = None
+        """The last launch, and the end of what it printed, if it ended without a step."""
         self._read: set[str] = set()
         """The source files that are known not to depend on the hash seed."""
         self._stand_ins: set[str] = set()
         self._kept = 0
         with contextlib.ExitStack() as stack:
+            stack.callback(self._devices.close)
             self._scratch = stack.enter_context(Scratch())
             self._views = None if request.in_place else stack.enter_context(Views([self._scratch]))
             self._closing = stack.pop_all()
@@ -110,8 +99,30 @@ class Launches:
         if self._stand_ins:
             names = ", ".join(sorted(self._stand_ins))
             verification.notes.append(f"Stand-ins took the place of these kernels: {names}.")
+        if self._devices.note:
+            verification.notes.append(self._devices.note)
+        elif self.device == "emulated":
+            verification.notes.append(f"Device: the emulated GPU. {EMULATED_MEANS}")
+        if self._stand_ins:
+            verification.notes.append(
+                f"Stand-ins for CUDA kernels: {', '.join(sorted(self._stand_ins))}."
+            )
         if self._kept:
             verification.notes.append(f"What each launch wrote is kept in {self._out}/{KEPT}.")
+
+    def quote_last_words(self, verified: VerifiedRun, run: Run) -> None:
+        """A script that ends before it trains has usually said why."""
+        if verified.verdict != "could-not-tell" or verified.output or not self._idle:
+            return
+        leg, words = self._idle
+        most = max(each.ranks for each in run.legs)
+        if leg.ranks < most and re.search(r"(?i)\b(gpu|device|rank|process|world)", words):
+            verified.reason = (
+                f"{verified.reason} If the script needs more than {counted(leg.ranks, 'rank')}, "
+                f"give it a reference that it accepts, such as --reference '{most}:'."
+            )
+        if words:
+            verified.reason, verified.output = f"{verified.reason} Its last words were:", words
 
     def folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self._scratch))
@@ -126,6 +137,8 @@ class Launches:
             workspace = Workspace(shared, view)
             try:
                 yield workspace
+            except StartAgain:
+                raise
             except Exception:  # what a failed launch wrote may be what explains it
                 self._keep(workspace)
                 raise
@@ -142,6 +155,7 @@ class Launches:
             workspace.view.keep(folder)
         if any(workspace.shared.iterdir()):
             shutil.copytree(workspace.shared, folder / "dir", symlinks=True)
+            mask_files(folder / "dir")
 
     def trace(
         self,
@@ -160,22 +174,54 @@ class Launches:
             word.replace("{dir}", str(workspace.shared)).replace("{ranks}", str(leg.ranks))
             for word in leg.arguments
         ]
-        self._sides[role].runner.progress(f"Running {doing}")
+        self._devices.sides[role].runner.progress(f"Running {doing}")
         workspace.launched.append(doing)
         params: dict[str, Any] = {"arguments": arguments, "trace": asdict(options)}
         phase = Phase(world_size=leg.ranks, params=params)
-        trial = self._run(role, self._script, phase, seed, workspace.view)
+        self._idle = None
+        trial = self._devices.consider(self._run_script(role, phase, seed, workspace.view))
         self.device = trial.device or self.device
+        self._stand_ins.update(trial.shims)
         self._stand_ins.update(trial.shims)
         if failure := trial.failure:
             if doubt := self._not_the_script_s(failure, trial):
                 raise NoTrace(doubt)
             if trial.verdict in ("different-failure", "hung"):
                 log = trial.outcomes[-1].logs[failure.rank or 0]
-                raise NoTrace(_crash(role, doing, failure, log))
+                raise NoTrace(endings.crash(role, doing, failure, log))
         if trial.verdict != "passed":
-            raise NoTrace(Doubt(f"{doing} could not run: {trial.reason}"))
-        return Trace.read(options)
+            raise NoTrace(Doubt(f"{doing} could not run: {trial.reason}{endings.next_step(trial)}"))
+        joined = set(trial.outcomes[-1].noted("joined")) or {1}
+        trace = Trace.read(options)
+        for layout in trace.layouts:
+            layout.imported = list(map(workspace.outside, layout.imported))
+        if not trace.steps:
+            self._idle = leg, endings.last_words(trial.outcomes[-1].logs[0])
+        elif leg.ranks not in joined and (max(joined) > 1 or len(trace.ranks) < leg.ranks):
+            raise NoTrace(Doubt(endings.other_ranks(doing, leg, max(joined))))
+        return trace
+
+    def _run_script(self, role: Role, phase: Phase, seed: int, view: FileView | None) -> Trial:
+        request, side = self._request, self._devices.sides[role]
+        code = request.script.absolute()
+        if request.module:
+            code = Path(request.module).absolute()
+        elif programs.is_a_command(request.script):
+            interpreter = side.runner.runtime(side.spec, script=True).interpreter
+            code = programs.command_file(str(request.script), interpreter)
+        subject = replace(
+            self._subject(role, code, phase, view),
+            launcher=self._launcher,
+            module=request.module,
+            starts_own_ranks=phase.world_size >= self._starts_own_ranks_from,
+            stop_if_it_asks_for_a_gpu=self._devices.undecided(role),
+        )
+        trial = side.runner.run(subject, seed)
+        if any(outcome.noted("starts_own_ranks") for outcome in trial.outcomes):
+            self._starts_own_ranks_from = phase.world_size
+            side.runner.progress("The script starts its own ranks, so it is started only once")
+            raise StartAgain(from_the_reference=role == "reference")
+        return trial
 
     def consider_imports(self, *traces: Trace) -> bool:
         """Start each rank afresh from now on, if what these imported needs that.
@@ -201,7 +247,10 @@ class Launches:
         file = self.folder() / "answer.json"
         phase = Phase(params={"arguments": [str(word) for word in (file, *words)]})
         view = workspace.view if workspace else None
-        trial = self._run(role, PACKAGE / "tracing" / "afterwards" / "__main__.py", phase, 0, view)
+        subject = self._subject(
+            role, PACKAGE / "tracing" / "afterwards" / "__main__.py", phase, view
+        )
+        trial = self._devices.sides[role].runner.run(subject)
         if trial.verdict != "passed":
             detail = trial.failure.traceback if trial.failure else ""
             reason = f"The comparison of {words[0]} failed, which is a fault of shardcase"
@@ -211,23 +260,9 @@ class Launches:
     def outputs(self, reference: Trace, run: Trace, step: int, run_step: int) -> StepComparison:
         return self.ask(StepComparison, ["outputs", reference.folder, run.folder, step, run_step])
 
-    def _run(
-        self, role: Role, code: Path, phase: Phase, seed: int = 0, view: FileView | None = None
-    ) -> Trial:
-        side = self._sides[role]
-        spec = preloading(side.spec)
-        launcher = self._launcher if code == self._script else None
-        subject = Subject(
-            spec,
-            code,
-            [phase],
-            self._request.timeout,
-            "script",
-            proofs=(),
-            launcher=launcher,
-            view=view,
-        )
-        return side.runner.run(subject, seed)
+    def _subject(self, role: Role, code: Path, phase: Phase, view: FileView | None) -> Subject:
+        spec = preloading(self._devices.sides[role].spec)
+        return Subject(spec, code, [phase], self._request.timeout, "script", proofs=(), view=view)
 
     def _not_the_script_s(self, failure: Failure, trial: Trial) -> Doubt | None:
         """A failure that comes from the tracer or from this machine."""

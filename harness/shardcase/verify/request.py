@@ -7,6 +7,7 @@ from pathlib import Path
 
 from shardcase.errors import BadInput
 from shardcase.launch.options import Launcher
+from shardcase.running import programs
 from shardcase.running.scripts import TIMEOUT, read_script
 from shardcase.verify import runs
 from shardcase.verify.runs import Run
@@ -15,6 +16,7 @@ from shardcase.verify.runs import Run
 @dataclass(frozen=True)
 class Request:
     script: Path
+    """A file, or else the name of a console script or of an installed module."""
     reference: Run
     runs: Sequence[Run]
     steps: int | None = None
@@ -28,10 +30,15 @@ class Request:
     machine_failures: Sequence[re.Pattern[str]] = ()
     """An error that matches one says that this machine cannot run the script, and is no fault."""
 
+    module: str | None = None
+    """What to run as `python -m` does. `script` is then its file, if the project has that."""
+    may_emulate: bool = False
+    """Whether `--device auto` may give the emulated GPU to a script that asks for a GPU."""
+
     @property
     def name(self) -> str:
         """The program, as the user wrote it."""
-        return str(self.script)
+        return f"-m {self.module}" if self.module else str(self.script)
 
     @classmethod
     def checked(
@@ -39,6 +46,7 @@ class Request:
         script: Path,
         texts: Sequence[str] = (),
         *,
+        module: bool = False,
         ranks: str | None = None,
         reference: str = "1:",
         arguments: Sequence[str] = (),
@@ -49,7 +57,11 @@ class Request:
         keep_files: bool = False,
     ) -> "Request":
         """From a user's words. What is malformed fails here, before anything is built."""
-        read_script(script)
+        name = str(script) if module else None
+        if name:
+            script = programs.module_file(name) or script
+        if script.is_file() or not (module or programs.is_a_command(script)):
+            read_script(script)
         theirs = runs.parse(reference, arguments, option="--reference")
         if len(theirs.legs) > 1:
             raise BadInput(
@@ -59,4 +71,15 @@ class Request:
         ours += [runs.parse(text, arguments) for text in texts]
         if not ours:
             raise BadInput("There is no run to verify. Give --ranks 2,4 or --run '4: ARGUMENTS'.")
-        return cls(script, theirs, ours, steps, timeout, launcher, in_place, keep_files)
+        return cls(
+            script,
+            theirs,
+            ours,
+            steps,
+            timeout,
+            launcher,
+            in_place,
+            keep_files,
+            module=name,
+            may_emulate=True,
+        )

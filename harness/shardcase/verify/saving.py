@@ -34,7 +34,10 @@ def collect(launches: Launches, role: Role, workspace: Workspace, legs: Sequence
         return Saved()
     folder = launches.folder()
     words = ["collect", folder, workspace.shared, *(leg.folder for leg in legs)]
-    return Saved(launches.ask(SavedFiles, words, role, workspace).files, folder)
+    found = launches.ask(SavedFiles, words, role, workspace).files
+    for saved in found:
+        saved.name = workspace.outside(saved.name)
+    return Saved(found, folder)
 
 
 def compare(

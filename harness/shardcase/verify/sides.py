@@ -38,14 +38,19 @@ def sides_for(
     """The user's own environment, unless requirements are given or the script declares some."""
     if python == "":
         raise BadInput("--python: the path is empty.")
+    is_a_file = script.is_file()
     with contextlib.ExitStack() as stack:
 
         def side(requirements: Sequence[str], own: str | None) -> Side:
-            spec = Spec(script.name) if own else script_spec(script, requirements, None)
+            spec = (
+                Spec(script.name)
+                if own
+                else script_spec(script, requirements, None, is_a_file=is_a_file)
+            )
             settings = Settings.checked(device, python=own, given=requirements, progress=say)
             return Side(stack.enter_context(Runner(settings, say)), spec)
 
-        built = given or BLOCK.search(read_script(script))
+        built = given or (is_a_file and BLOCK.search(read_script(script)))
         ours = theirs = side(given, python if built or python is not None else active_python())
         if reference_given:
             blank = Spec(script.name)

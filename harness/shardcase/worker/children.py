@@ -34,6 +34,16 @@ from shardcase.worker.startup import after_import
 _LAUNCH = "SHARDCASE_LAUNCH"
 """The variable that names the file in which a rank has left its plan."""
 _SITE = Path(__file__).with_name("customize")
+_QUESTIONS = (
+    ("cuda", "is_available"),
+    ("cuda", "device_count"),
+    ("accelerator", "is_available"),
+    ("accelerator", "device_count"),
+    ("accelerator", "current_accelerator"),
+    ("distributed", "is_nccl_available"),
+)
+"""The functions of torch by which a program learns that there is no GPU."""
+_ASK_IN_PASSING = ("torch", "functorch", "shardcase", "shardcase_fixtures")
 
 
 def begin(plan: LaunchPlan, config: Message, seed: int) -> "Process":
@@ -66,7 +76,8 @@ class Process:
     def __init__(self, plan: LaunchPlan, launch: Message) -> None:
         self._plan, self._launch = plan, launch
         self._tracer = contextlib.ExitStack()
-        self._traced_pid = os.getpid()
+        self._traced_pid: int | None = os.getpid()
+        """The process that has yet to end the tracer. A fork inherits it without a duty to."""
         self._ports = Ports(plan.folder)
         if plan.start == "on ranks" and self._is_the_rank():
             self._ports.given_by_the_launcher(int(os.environ["MASTER_PORT"]))
@@ -99,6 +110,8 @@ class Process:
 
     def _on_torch(self) -> None:
         self._ports.redirect_stores(self._starts_own_ranks)
+        if self._plan.stop_if_it_asks_for_a_gpu:
+            self._watch_questions()
         if self._plan.trace is not None:
             self._watch_joining()
             self._tracer.enter_context(tracing.watching(self._plan.trace))
@@ -106,11 +119,32 @@ class Process:
         torch.default_generator.manual_seed(self._seed())
         torch.cuda.manual_seed_all(self._seed())  # it waits until a GPU is first used
 
+    def _give_up(self, **why: bool) -> None:
+        """End this rank with all that it has started, for the controller to start it otherwise."""
+        self._tell(**why)
+        with contextlib.suppress(ProcessLookupError):  # another of its children was quicker
+            os.killpg(self._launch["pid"], signal.SIGKILL)
+        os.kill(os.getpid(), signal.SIGKILL)
+
     def _starts_own_ranks(self) -> None:
         if self._plan.start == "on ranks" and self._plan.trace is not None:
-            self._tell(starts_own_ranks=True)
-            os.killpg(self._launch["pid"], signal.SIGKILL)
-            os.kill(os.getpid(), signal.SIGKILL)
+            self._give_up(starts_own_ranks=True)
+
+    def _watch_questions(self) -> None:
+        def watched(question: Callable[..., Any]) -> Callable[..., Any]:
+            @functools.wraps(question)
+            def ask(*args: Any, **kwargs: Any) -> Any:
+                asker = sys._getframe(1).f_globals.get("__name__", "")
+                if asker.partition(".")[0] not in _ASK_IN_PASSING:
+                    self._give_up(asks_for_a_gpu=True)
+                return question(*args, **kwargs)
+
+            return ask
+
+        for owner, name in _QUESTIONS:
+            module = getattr(sys.modules["torch"], owner, None)
+            if hasattr(module, name):
+                setattr(module, name, watched(getattr(module, name)))
 
     def _watch_joining(self) -> None:
         dist = sys.modules["torch"].distributed
@@ -148,6 +182,7 @@ class Process:
         """In a child. Returns whether `error` only stopped it, once it had taken enough steps."""
         if os.getpid() != self._traced_pid:  # a forked helper, such as a data loader's worker
             return False
+        self._traced_pid = None
         try:
             if error is None:
                 self._tracer.close()
@@ -184,8 +219,14 @@ class Process:
                 system.end_interpreter()
             show(kind, error, traceback)
 
+        def at_exit() -> None:
+            # The program may have replaced our hook, as typer and rich do.
+            if self._end(getattr(sys, "last_value", None)):
+                atexit._clear()  # the others have run, since ours was the first to be registered
+                system.end_interpreter()
+
         sys.excepthook = on_uncaught
-        atexit.register(self._end, None)
+        atexit.register(at_exit)
 
     def _follow_multiprocessing(self) -> None:
         """Its children catch their own exceptions, and a forked one runs no exit handler."""

@@ -51,6 +51,8 @@ class LaunchPlan:
     trace: dict[str, Any] | None = None
     """The tracer's options. With them, the program is followed into the processes it starts."""
     note_reads: bool = False
+    stop_if_it_asks_for_a_gpu: bool = False
+    """For a launch on the CPU, when the emulated GPU could be had."""
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "LaunchPlan":

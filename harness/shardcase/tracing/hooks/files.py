@@ -50,7 +50,8 @@ class WrittenFiles:
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open":
             path, _, flags = arguments
-            if flags & (os.O_WRONLY | os.O_RDWR):
+            # `tempfile` announces the folder of a new file, whose other files are not the script's.
+            if flags & (os.O_WRONLY | os.O_RDWR) and not os.path.isdir(path):
                 self._note(path)
         elif event in ("os.rename", "os.link", "os.symlink"):
             self._note(arguments[1])

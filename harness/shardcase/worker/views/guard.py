@@ -133,6 +133,8 @@ class Guard:
 
 
 def _can_succeed(change: Change, path: str) -> bool:
+    if change in (Change.WRITE, Change.OVERWRITE) and os.path.isdir(path):
+        return False
     if os.path.lexists(path):
         return change is not Change.CREATE
     return change not in _NEEDS_A_FILE and os.path.isdir(os.path.dirname(path))

@@ -6,6 +6,7 @@ stand-ins. The script starts in the mirror, and its home and temporary folders a
 """
 
 import contextlib
+import math
 import os
 import shutil
 import stat
@@ -24,7 +25,7 @@ _STAND_IN = "/./."
 _EXCHANGE = 2
 # Links can be told from files, by `realpath` and `os.walk` for example. So as much of the
 # project's folder as is quick to copy is made real beforehand.
-_COPIED_ENTRIES, _ENTRIES_IN_A_FOLDER = 2000, 500
+_COPIED_ENTRIES, _ENTRIES_IN_A_FOLDER = 1000, 500
 _COPIED_BYTES, _BYTES_IN_A_FILE = 32 << 20, 1 << 20
 
 
@@ -72,8 +73,7 @@ def make_real(view: View, path: str, *, empty: bool = False) -> None:
         if os.path.isdir(real):
             os.mkdir(draft)
             _fill(view, draft, real)
-            facts = os.stat(real)
-            os.utime(draft, ns=(facts.st_atime_ns, facts.st_mtime_ns))
+            _copy_times(real, draft)
             _exchange(draft, path)
             return
         if empty:
@@ -87,18 +87,22 @@ def make_real(view: View, path: str, *, empty: bool = False) -> None:
 def _fill(view: View, folder: str, real: str) -> None:
     with os.scandir(real) as entries:
         for entry in entries:
-            path = os.path.join(folder, entry.name)
-            if not entry.is_symlink():
-                stand_in(entry.path, path)
-                continue
-            target = os.readlink(entry)
-            # The folder may be a cache, which lies beside the mirror. A link that stays within
-            # that cache must stay relative, and one that leaves it must lead into the mirror.
-            reached = Path(os.path.normpath(os.path.join(real, target)))
-            caches = [cache for cache in view.caches if Path(real).is_relative_to(cache)]
-            if os.path.isabs(target) or not all(map(reached.is_relative_to, caches)):
-                target = root(view) + str(reached)
-            os.symlink(target, path)
+            _link(view, entry, os.path.join(folder, entry.name))
+
+
+def _link(view: View, entry: os.DirEntry[str], path: str) -> None:
+    """A stand-in for a file or a folder, and for a link of the user's, one that stays private."""
+    if not entry.is_symlink():
+        stand_in(entry.path, path)
+        return
+    target, real = os.readlink(entry), os.path.dirname(entry.path)
+    # The folder may be a cache, which lies beside the mirror. A link that stays within that cache
+    # must stay relative, and one that leaves it must lead into the mirror.
+    reached = Path(os.path.normpath(os.path.join(real, target)))
+    caches = [cache for cache in view.caches if Path(real).is_relative_to(cache)]
+    if os.path.isabs(target) or not all(map(reached.is_relative_to, caches)):
+        target = root(view) + str(reached)
+    os.symlink(target, path)
 
 
 def _exchange(folder: str, link: str) -> None:
@@ -124,11 +128,14 @@ def build(view: View, folders: list[str]) -> None:
     os.mkdir(root(view))
     _fill(view, root(view), "/")
     os.symlink(root(view) + tempfile.gettempdir(), view.temporary)
+    for folder in sorted(folders):
+        place = os.path.join(open_up(view, os.path.dirname(folder)), os.path.basename(folder))
+        if stands_for(place):  # or else it was copied with the folder above it
+            os.unlink(place)
+            _copy_what_is_small(view, folder, place)
     for path, store in view.caches.items():
         with contextlib.suppress(OSError):  # it is then as private as any other folder
             _add_cache(view, path, os.path.join(store, "upper"))
-    for folder in folders:
-        _copy_what_is_small(view, open_up(view, folder))
 
 
 def _add_cache(view: View, path: str, kept: str) -> None:
@@ -147,27 +154,44 @@ def _add_cache(view: View, path: str, kept: str) -> None:
         place.symlink_to(kept)
 
 
-def _copy_what_is_small(view: View, top: str) -> None:
+def _copy_what_is_small(view: View, top: str, place: str) -> None:
+    """Nearest to the top first. Nothing reads the mirror yet, so nothing needs a draft."""
     entries, room = _COPIED_ENTRIES, _COPIED_BYTES
-    folders = deque([top])
-    while folders and entries > 0:
-        with os.scandir(folders.popleft()) as listing:
-            paths = sorted(entry.path for entry in islice(listing, entries))
-        entries -= len(paths)
-        for path in paths:
-            real = stands_for(path)
-            with contextlib.suppress(PermissionError, FileNotFoundError):
-                if real and os.path.isdir(real):
-                    if _is_worth_opening(view, real):
-                        make_real(view, path)
-                        folders.append(path)
-                elif real and (size := os.path.getsize(real)) <= min(room, _BYTES_IN_A_FILE):
-                    make_real(view, path)
-                    room -= size
+    folders, copied = deque([(top, place)]), []
+    while folders:
+        real, folder = folders.popleft()
+        if real != top and (entries <= 0 or not _is_worth_opening(view, real)):
+            stand_in(real, folder)
+            continue
+        os.makedirs(folder)
+        for entry in sorted(os.scandir(real), key=lambda each: each.name):
+            path, entries = os.path.join(folder, entry.name), entries - 1
+            if entry.is_dir(follow_symlinks=False):
+                folders.append((entry.path, path))
+            elif entries > 0 and (size := _size_if_readable(entry)) <= min(room, _BYTES_IN_A_FILE):
+                shutil.copy2(entry, path)
+                room -= int(size)
+            else:
+                _link(view, entry, path)
+        copied.append((real, folder))
+    for real, folder in copied:  # a script may choose the newest of its checkpoints' folders
+        _copy_times(real, folder)
+
+
+def _size_if_readable(entry: os.DirEntry[str]) -> float:
+    is_plain = entry.is_file(follow_symlinks=False) and os.access(entry, os.R_OK)
+    return entry.stat().st_size if is_plain else math.inf
+
+
+def _copy_times(real: str, copy: str) -> None:
+    facts = os.stat(real)
+    os.utime(copy, ns=(facts.st_atime_ns, facts.st_mtime_ns))
 
 
 def _is_worth_opening(view: View, folder: str) -> bool:
-    if folder in (view.folder, *view.shared, "/proc", "/sys", "/dev"):
+    if folder in (view.folder, *view.shared, "/proc", "/sys", "/dev", *view.caches):
+        return False
+    if not os.access(folder, os.R_OK | os.X_OK):
         return False
     with os.scandir(folder) as listing:
         names = [entry.name for entry in islice(listing, _ENTRIES_IN_A_FOLDER)]

@@ -29,6 +29,7 @@ _DETACH = 2
 _MOUNT_SETATTR, _AT_RECURSIVE, _READ_ONLY = 442, 0x8000, 1
 _CAPABILITIES_VERSION = 0x20080522
 _KERNELS_OWN = ("/proc", "/sys", "/dev")
+_THE_SYSTEMS = ("/bin", "/boot", "/etc", "/lib", "/lib64", "/sbin", "/snap", "/usr")
 SHARED_MEMORY = "/dev/shm"
 _COPIED_BYTES = 1 << 20
 
@@ -184,7 +185,7 @@ class _Tree:
 
     def _cover(self, path: str) -> None:
         """Make a folder that is shown read-only writable in private, as far as the kernel lets."""
-        if path in _KERNELS_OWN:
+        if path in _KERNELS_OWN or self._needs_no_overlay(path):
             return
         below = self._points_below(path)
         # Looking into an automounter's folder would mount all that it lists.
@@ -197,6 +198,11 @@ class _Tree:
                     self._cover(point)
         elif below:
             self._cover_in_pieces(path)
+
+    def _needs_no_overlay(self, path: str) -> bool:
+        """Each overlay takes a millisecond or two, and a user writes nothing in these."""
+        is_near = any(f"{each}/".startswith(f"{path}/") for each in self._view.near)
+        return path in _THE_SYSTEMS and not is_near and not os.access(path, os.W_OK)
 
     def _cover_in_pieces(self, path: str) -> None:
         """Only root may lay an overlay on a folder with mounts below it, such as `/`."""
