@@ -55,7 +55,9 @@ def build_app(only: str | None = None) -> typer.Typer:
     )
     app.callback()(_root)
     homes = {name.rstrip("_"): (home, name) for home, names in _MODULES.items() for name in names}
-    for name in [only] if only and only in homes else homes:
+    if only and only in homes:
+        homes = {only: homes[only]}
+    for name in homes:
         command = getattr(import_module(f"{__name__}.{homes[name][0]}"), homes[name][1])
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)

@@ -47,15 +47,16 @@ def diagnose(
 
 def _job_document(diagnosis: Diagnosis) -> dict[str, object]:
     failure = diagnosis.failure
-    standstill = failure.standstill if failure else None
-    waiting = standstill.waiting if standstill else {}
+    waiting, absent = {}, []
+    if failure and failure.standstill:
+        waiting, absent = failure.standstill.waiting, failure.standstill.absent
     return {
         "failure": failure
         and {"rank": failure.rank, "type": failure.type, "message": failure.message},
         "findings": [_document(finding) for finding in diagnosis.findings],
         "followed": failure.followed if failure else [],
         "waiting": [{"collective": str(call), "ranks": ranks} for call, ranks in waiting.items()],
-        "absent": standstill.absent if standstill else [],
+        "absent": absent,
         "set_aside": [finding.kind for finding in diagnosis.set_aside],
         "advice": failure and failure.advice,
     }

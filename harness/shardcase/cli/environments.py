@@ -57,7 +57,15 @@ def _for_each(
     if as_json:
         shared.print_json({"environments": rows})
     failed = any(row["error"] and (named or row["state"] != "skipped") for row in rows)
-    raise typer.Exit(Exit.BAD_INPUT if broken else Exit.COULD_NOT_RUN if failed else 0)
+    _exit_if_broken(broken)
+    if failed:
+        raise typer.Exit(Exit.COULD_NOT_RUN)
+
+
+def _exit_if_broken(broken: bool) -> None:
+    """A case that cannot be read does not stop the others, but it decides the exit code."""
+    if broken:
+        raise typer.Exit(Exit.BAD_INPUT)
 
 
 @env.command(cls=Command)
@@ -104,17 +112,14 @@ def list_(
     rows = []
     for spec in specs:
         folder = store.folder_of(spec)
-        stale = locks.is_stale(spec)
-        state = "stale lock" if stale else "built" if store.is_built(folder) else "not built"
-        python = str(folder / "bin" / "python") if folder and state == "built" else None
-        hosted = python and store.has_host_torch(Path(python))
-        rows.append(
-            {
-                "name": spec.label,
-                "state": "on the host's torch" if hosted else state,
-                "python": python,
-            }
-        )
+        state, python = "not built", None
+        if locks.is_stale(spec):
+            state = "stale lock"
+        elif folder and store.is_built(folder):
+            state, python = "built", str(folder / "bin" / "python")
+            if store.has_host_torch(Path(python)):
+                state = "on the host's torch"
+        rows.append({"name": spec.label, "state": state, "python": python})
     if as_json:
         shared.print_json({"environments": rows})
     else:
@@ -122,7 +127,7 @@ def list_(
         for row in rows:
             listing.add_row(*row.values())
         shared.console().print(listing)
-    raise typer.Exit(Exit.BAD_INPUT if broken else 0)
+    _exit_if_broken(broken)
 
 
 @env.command(cls=Command)
@@ -149,7 +154,7 @@ def pack(
     text = f"Wrote {out}: {len(specs)} environments {carried}, {out.stat().st_size >> 20} MiB."
     labels = [spec.label for spec in specs]
     shared.answer(as_json, {"file": str(out), "environments": labels, "torch": builds}, text)
-    raise typer.Exit(Exit.BAD_INPUT if broken else 0)
+    _exit_if_broken(broken)
 
 
 @env.command(cls=Command)

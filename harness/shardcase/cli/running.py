@@ -225,11 +225,15 @@ def explore(
         other = "--with" if given else "--to-case"
         raise BadInput(f"{other} needs a built environment, and --python builds none. Drop one.")
     words = [word for requirement in given or () for word in ("--with", requirement)]
-    words += ["--python", python] if python else []
-    words += ["--device", device] if device != "auto" else []
-    words += ["--launcher", launcher] if launcher != "fork" else []
+    if python:
+        words += ["--python", python]
+    if device != "auto":
+        words += ["--device", device]
+    if launcher != "fork":
+        words += ["--launcher", launcher]
     limits = command.Limits(examples, budget, database)
-    seed = secrets.randbelow(2**31) if seed is None else seed
+    if seed is None:
+        seed = secrets.randbelow(2**31)
     properties = command.chosen(names, given or [], ignore_known)
     tasks = [command.PropertyTask(p, limits, seed, words, replay, to_case) for p in properties]
     scheduler = Scheduler(

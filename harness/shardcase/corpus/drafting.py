@@ -76,7 +76,7 @@ def pattern(message: str) -> str:
 
 def words(message: str) -> str:
     """The first line without what may differ between two runs that fail alike."""
-    line = _VARYING.sub(" ", message.strip().partition("\n")[0])
+    line = _VARYING.sub(" ", masked(message).strip().partition("\n")[0])
     return " ".join(re.findall(r"\b(?!nan\b|inf\b)[^\W\d]+\b", line))
 
 

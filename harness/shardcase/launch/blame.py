@@ -84,9 +84,10 @@ def _death(state: RankState) -> Failure:
         message = f"exited with status {code} before its function returned"
         return Failure("exit", state.rank, "Exit", message, starting=starting)
     name = signal_name(-code)
-    hint = " (often the kernel, out of memory)" if name == "SIGKILL" else ""
     frames = _stack(state.dump)
-    message = f"was killed by {name}{hint}"
+    message = f"was killed by {name}"
+    if name == "SIGKILL":
+        message += " (often the kernel, out of memory)"
     return Failure("signal", state.rank, name, message, frames, _listed(frames), starting=starting)
 
 
@@ -113,10 +114,14 @@ def hang(states: Sequence[RankState], seconds: float) -> Failure:
 def _status(state: RankState) -> str:
     if state.pid is None:
         return "never started"
+    last = ""
+    if state.answer and state.answer["collective"]:
+        last = f" (last collective: {state.answer['collective']})"
+    if state.report:
+        return f"returned{last}"
     if state.answer is None:
-        return "returned" if state.report else "did not answer (the GIL is held, or it is stopped):"
-    last = f" (last collective: {state.answer['collective']})" if state.answer["collective"] else ""
-    return f"returned{last}" if state.report else f"still running{last}:"
+        return "did not answer (the GIL is held, or it is stopped):"
+    return f"still running{last}:"
 
 
 def _odd_one_out(stacks: dict[int, list[Frame]], groups: list[list[int]]) -> int | None:
@@ -131,7 +136,9 @@ def _odd_one_out(stacks: dict[int, list[Frame]], groups: list[list[int]]) -> int
         return 0 if len(stacks) == 1 else None
     suspects = busy or [rank for rank in stacks if rank not in waiting] or list(stacks)
     sizes = sorted((len(g), g[0]) for g in groups if g[0] in suspects)
-    return sizes[0][1] if len(sizes) == 1 or sizes[0][0] < sizes[1][0] else None
+    if len(sizes) > 1 and sizes[0][0] == sizes[1][0]:  # no group is the smallest
+        return None
+    return sizes[0][1]
 
 
 def _stack(dump: str) -> list[Frame]:
@@ -154,9 +161,13 @@ def _unescaped(text: str) -> str:
 
 
 def _listed(frames: Sequence[Frame]) -> str:
-    skipped = ["  ..."] if len(frames) > _SHOWN_FRAMES else []
-    return "\n".join([*skipped, *(f"  {frame}" for frame in frames[-_SHOWN_FRAMES:])])
+    lines = [f"  {frame}" for frame in frames[-_SHOWN_FRAMES:]]
+    if len(frames) > _SHOWN_FRAMES:
+        lines.insert(0, "  ...")
+    return "\n".join(lines)
 
 
 def _named(ranks: list[int]) -> str:
-    return f"rank{'s' if len(ranks) > 1 else ''} {', '.join(map(str, ranks))}"
+    if len(ranks) == 1:
+        return f"rank {ranks[0]}"
+    return f"ranks {', '.join(map(str, ranks))}"

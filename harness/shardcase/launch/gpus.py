@@ -39,8 +39,10 @@ class Gpu:
         return min(fits, 1) if self.exclusive else fits
 
     def __str__(self) -> str:
-        mode = ", in exclusive-process mode" * self.exclusive
-        return f"GPU {self.id} ({self.name}{mode}) has {self.free_memory / 2**30:.1f} GiB free"
+        kind = self.name
+        if self.exclusive:
+            kind += ", in exclusive-process mode"
+        return f"GPU {self.id} ({kind}) has {self.free_memory / 2**30:.1f} GiB free"
 
 
 @dataclass(frozen=True)
@@ -75,8 +77,11 @@ def driver() -> Driver:
     listed = os.environ.get("CUDA_VISIBLE_DEVICES")
     ids = listed.split(",") if listed else map(str, range(len(answer["gpus"])))
     gpus = [Gpu(id=id_.strip(), **gpu) for id_, gpu in zip(ids, answer["gpus"], strict=False)]
-    hidden = "" if listed is None else f" (CUDA_VISIBLE_DEVICES is {listed!r})"
-    problem = None if gpus else f"the NVIDIA driver says: {answer['problem']}{hidden}"
+    problem = None
+    if not gpus:
+        problem = f"the NVIDIA driver says: {answer['problem']}"
+        if listed is not None:
+            problem += f" (CUDA_VISIBLE_DEVICES is {listed!r})"
     return Driver(version, answer["cuda"], gpus, problem)
 
 

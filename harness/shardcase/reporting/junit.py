@@ -41,8 +41,10 @@ def _written(
 ) -> str:
     # A viewer sees only this file, and must not show green for a run that proved nothing.
     absent = dict.fromkeys(missing, "it has no result")
-    if not (finished and ran):
-        absent["run"] = "nothing ran" if finished else "the run did not finish"
+    if not finished:
+        absent["run"] = "the run did not finish"
+    elif not ran:
+        absent["run"] = "nothing ran"
     if absent:
         suite = ElementTree.SubElement(root, "testsuite", name="shardcase")
     for name, problem in absent.items():
@@ -66,7 +68,7 @@ def _add_result(suite: ElementTree.Element, result: Result) -> None:
     )
     if result.as_expected:
         return
-    tag = "failure" if result.ran else "skipped" if result.verdict == "skipped" else "error"
+    tag = {"skipped": "skipped", "environment-error": "error"}.get(result.verdict, "failure")
     lines = [f"{result.verdict}: {result.reason}"]
     if error := result.error:
         lines += ["", *map(str, error.frames), f"{error.type}: {clipped(error.message, 8000)}"]

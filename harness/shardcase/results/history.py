@@ -44,7 +44,10 @@ def summary(case: Case, device: Device) -> str:
     if not fidelities:
         return "not declared"
     ran = sum(has_run(case, name, device) for name in variants)
-    state = (
-        "run" if ran == len(variants) else f"{ran} of {len(variants)} run" if ran else "never run"
-    )
+    if ran == len(variants):
+        state = "run"
+    elif ran:
+        state = f"{ran} of {len(variants)} run"
+    else:
+        state = "never run"
     return f"{' and '.join(sorted(fidelities))}, {state}"

@@ -42,11 +42,7 @@ def examine(cases: Sequence[Case], interpreter: Interpreter | None) -> Iterator[
         torch = interpreter.version_of("torch")
         yield Finding("interpreter", "ok", f"Python {interpreter.python}, torch {torch}")
         ready = [case.id for case in cases if interpreter.version_of(case.file.library)]
-        yield Finding(
-            "cases",
-            "ok" if ready else "warning",
-            f"has the library of {len(ready)} of {len(cases)}",
-        )
+        yield _warning_unless(ready, "cases", f"has the library of {len(ready)} of {len(cases)}")
     else:
         yield from _builder(cases)
     yield from _gpus(interpreter or _any_built(cases))
@@ -74,6 +70,10 @@ def _cache() -> Finding:
     return Finding("cache", "ok", detail)
 
 
+def _warning_unless(well: object, name: str, detail: str) -> Finding:
+    return Finding(name, "ok" if well else "warning", detail)
+
+
 def _files() -> Finding:
     try:
         host = views.host()
@@ -82,7 +82,7 @@ def _files() -> Finding:
     detail = views.DESCRIPTIONS[host.protection]
     if host.why_not_stronger:
         detail += f" (not {host.why_not_stronger})"
-    return Finding("files", "warning" if host.protection == "python" else "ok", detail)
+    return _warning_unless(host.protection != "python", "files", detail)
 
 
 def _builder(cases: Sequence[Case]) -> Iterator[Finding]:
@@ -94,37 +94,47 @@ def _builder(cases: Sequence[Case]) -> Iterator[Finding]:
         yield Finding("locks", "problem", f"run `shardcase env lock` for {', '.join(stale)}")
     for python, spec in sorted({s.python_range or s.python: s for s in specs}.items()):
         found = next(filter(None, map(pythons.find, spec.pythons)), None)
-        then = "its cases are skipped" if spec.python_range else "uv will try to download it"
-        detail = str(found or f"not installed; {then}")
-        yield Finding(f"python {python}", "ok" if found else "warning", detail)
+        name = f"python {python}"
+        if found:
+            yield Finding(name, "ok", str(found))
+        elif spec.python_range:
+            yield Finding(name, "warning", "not installed; its cases are skipped")
+        else:
+            yield Finding(name, "warning", "not installed; uv will try to download it")
     asked = installer.ask(TORCH, "--python-version", PYTHON, *torch_build.arguments(TORCH, PYTHON))
     if asked.returncode:
         why = masked(" ".join(asked.stderr[asked.stderr.find("error:") :].split()))
         yield Finding("index", "warning" if built == len(specs) else "problem", why[:400])
     else:
         build = asked.stdout.split()[0]
-        wrong = build.endswith("+cpu") and driver().gpus
-        note = ", a CPU build, although there is a GPU" if wrong else ""
-        yield Finding("index", "warning" if wrong else "ok", f"offers {build}{note}")
+        if build.endswith("+cpu") and driver().gpus:
+            detail = f"offers {build}, a CPU build, although there is a GPU"
+            yield Finding("index", "warning", detail)
+        else:
+            yield Finding("index", "ok", f"offers {build}")
 
 
 def _gpus(interpreter: Interpreter | None) -> Iterator[Finding]:
     found = driver()
     if not found.gpus:
-        status: Literal["ok", "warning"] = "warning" if found.version else "ok"
-        yield Finding("gpu", status, f"{found.problem}, so cases run on the CPU")
+        # With no driver, nobody expects a GPU.
+        yield _warning_unless(not found.version, "gpu", f"{found.problem}, so cases run on the CPU")
         return
     room = sum(gpu.room for gpu in found.gpus)
     detail = f"{'; '.join(map(str, found.gpus))}: room for {room} ranks. Driver {found.version}"
     if interpreter and interpreter.why_no_gpu:
         yield Finding("gpu", "warning", f"{detail}, but {interpreter.why_no_gpu}")
         return
-    build = interpreter.build if interpreter else None
-    versions = f"CUDA {build.cuda}, NCCL {build.nccl}" if build else f"for CUDA {found.cuda}"
-    yield Finding("gpu", "ok" if room > 1 else "warning", f"{detail}, {versions}")
+    if interpreter:
+        versions = f"CUDA {interpreter.build.cuda}, NCCL {interpreter.build.nccl}"
+        has_nvcc = interpreter.build.nvcc
+    else:
+        versions = f"for CUDA {found.cuda}"
+        toolkit = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "bin", "nvcc")
+        has_nvcc = bool(shutil.which("nvcc") or shutil.which(toolkit))
+    yield _warning_unless(room > 1, "gpu", f"{detail}, {versions}")
     yield _backend(interpreter)
-    toolkit = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "bin", "nvcc")
-    if build.nvcc if build else shutil.which("nvcc") or shutil.which(toolkit):
+    if has_nvcc:
         yield Finding("nvcc", "ok", "found")
     else:
         advice = "not found, so cases that need it are skipped. Install it, or set CUDA_HOME"
@@ -153,5 +163,6 @@ def _backend(interpreter: Interpreter | None) -> Finding:
 
 def _any_built(cases: Sequence[Case]) -> Interpreter | None:
     folders = (store.folder_of(spec) for case in cases for spec in case.environments.values())
-    folder = next(filter(store.is_built, folders), None) if driver().gpus else None
-    return probe(folder / "bin" / "python", base_variables(built=True)) if folder else None
+    if driver().gpus and (folder := next(filter(store.is_built, folders), None)):
+        return probe(folder / "bin" / "python", base_variables(built=True))
+    return None

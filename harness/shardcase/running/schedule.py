@@ -129,7 +129,9 @@ class Scheduler:
                         heard(task, task.run(runner, partial(heard, task)), final=True)
 
         gpus = [] if self.device in ("cpu", "emulated") else driver().gpus
-        ranks = max(task.ranks for task in tasks) if gpus and self.jobs > 1 else 1
+        ranks = 1
+        if gpus and self.jobs > 1:
+            ranks = max(task.ranks for task in tasks)
         jobs = job_count(min(self.jobs, waiting.qsize()), usable_cores(), gpus, ranks)
         if jobs == 1:
             work((0, 1))
@@ -160,7 +162,9 @@ class Scheduler:
         def merge(name: str, reports: dict[str, tuple[Any, bool]], how: str) -> None:
             for task in jobs[name]:
                 record, final = reports.get(task.name, (None, False))
-                report(task, record if final else task.cut_short(record, how), True)
+                if not final:
+                    record = task.cut_short(record, how)
+                report(task, record, True)
 
         options = self.device, self.launcher, self.python, self.download, self.given
         calls = {name: partial(_run_on_a_node, options, own) for name, own in jobs.items()}
@@ -183,11 +187,15 @@ def batches(tasks: Sequence[T]) -> list[list[T]]:
 
 def job_count(jobs: int, cores: int, gpus: Sequence[Gpu], ranks: int) -> int:
     """How many environments may run at once: a core for each, and room for its largest launch."""
-    return max(1, min(jobs, cores, sum(gpu.room for gpu in gpus) // ranks if gpus else jobs))
+    if gpus:
+        jobs = min(jobs, sum(gpu.room for gpu in gpus) // ranks)
+    return max(1, min(jobs, cores))
 
 
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 def _end_children() -> None:

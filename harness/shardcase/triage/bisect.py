@@ -43,6 +43,7 @@ class Flip(Record):
 
 
 def search(versions: Sequence[str], ask: Callable[[str], Probe]) -> Flip:
+    """Halves the range. A release that cannot be judged narrows it on neither side."""
     probes: dict[int, Probe] = {}
     low, high = 0, len(versions) - 1
     for end in (low, high):
@@ -57,7 +58,7 @@ def search(versions: Sequence[str], ask: Callable[[str], Probe]) -> Flip:
             f"--between: it {probes[low].outcome} on both {versions[low]} and {versions[high]}, so "
             f"there is no change to find. Choose one end where it passes, one where it fails.{why}"
         )
-    failing = probes[low if probes[low].outcome == "failed" else high]
+    failing = next(probe for probe in probes.values() if probe.outcome == "failed")
     while untried := [index for index in range(low + 1, high) if index not in probes]:
         middle = untried[len(untried) // 2]
         probes[middle] = found = ask(versions[middle])
@@ -116,8 +117,10 @@ class Span:
         left_out: list[str] = []
         for release in (each for each in known if self.old <= each.version <= self.new):
             unusual = release.yanked or release.version.is_prerelease
-            wanted = self.everything or not unusual or release.version in ends
-            (searched if wanted else left_out).append(str(release.version))
+            if self.everything or not unusual or release.version in ends:
+                searched.append(str(release.version))
+            else:
+                left_out.append(str(release.version))
         return searched, left_out
 
 
@@ -161,7 +164,9 @@ def of_case(case: Case, variant: str, given: Sequence[str], package: str) -> Tes
         packages = finished[0].environment.packages if finished[0].environment else {}
         if status == "not-affected":
             return Tried("passed", packages=packages)
-        return Tried("failed" if status == "affected" else "could-not-tell", reason, packages)
+        if status == "affected":
+            return Tried("failed", reason, packages)
+        return Tried("could-not-tell", reason, packages)
 
     return Test(f"{case.id}/{variant}", spec, attempt, list(files_under(case.folder)))
 
@@ -183,13 +188,20 @@ def bisect(
 
     def ask(version: str) -> Probe:
         earlier = journal.probes.get(version)
-        found, read = (earlier, []) if earlier else _probe(test, package, version, repeat, runner)
+        read: list[Path] = []
+        if earlier:
+            found = earlier
+        else:
+            found, read = _probe(test, package, version, repeat, runner)
         # Whatever kept a release from being judged may have been mended by the next attempt.
         if found.outcome != "could-not-tell":
             journal.keep(found, read)
-        why = f": {found.reason.splitlines()[0]}" if found.reason else ""
-        resumed = " (before the interruption)" if earlier else ""
-        say(f"{package} {version} {found.outcome.replace('-', ' ')}{resumed}{why}")
+        line = f"{package} {version} {found.outcome.replace('-', ' ')}"
+        if earlier:
+            line += " (before the interruption)"
+        if found.reason:
+            line += f": {found.reason.splitlines()[0]}"
+        say(line)
         return found
 
     resumable = False
@@ -218,7 +230,8 @@ def _probe(
             tried = test.attempt(runner, spec, seed)
             if (ran := tried.packages.get(package, version)).partition("+")[0] != version:
                 tried = Tried("could-not-tell", f"a copy of {package} {ran} was imported instead")
-            telling = telling if tried.outcome == "passed" else tried
+            if tried.outcome != "passed":
+                telling = tried
             read += tried.read
             if tried.outcome == "failed":
                 break
@@ -230,8 +243,10 @@ def _probe(
 
 def _summary(flip: Flip, test: Test, package: str, left_out: Sequence[str]) -> str:
     before, after = Version(flip.before), Version(flip.after)
-    was, became = ("fails", "passes") if flip.change == "fixed" else ("passes", "fails")
-    where = f"between {package} {before} and" if flip.skipped else f"in {package}"
+    was, became = {"fixed": ("fails", "passes"), "broken": ("passes", "fails")}[flip.change]
+    where = f"in {package}"
+    if flip.skipped:
+        where = f"between {package} {before} and"
     notes = [
         f"**{flip.change.capitalize()} {where} {after}.** "
         f"`{test.name}` {was} on {before} and {became} on {after}."

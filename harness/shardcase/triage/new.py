@@ -70,6 +70,7 @@ def new_case(
     ranks: int | None,
     say: Progress,
 ) -> None:
+    """Writes a case from a script, a log or both. With neither, it writes a small example."""
     if not re.fullmatch(NAME, case_id) or len(case_id) > _LONGEST_ID:
         raise BadInput(
             f"{case_id!r} cannot be an id. An id has up to {_LONGEST_ID} lower-case letters, "
@@ -86,9 +87,14 @@ def new_case(
     with new_folder(root / case_id) as folder:
         scenario, function, tree = _scenario(script, ranks)
         failure, reported, modules = _reported(log_file, tree)
-        spec = script_spec(script, given, as_of) if script else Spec("new", as_of=moment(as_of))
-        spec = _with_reported(spec if script else with_requirements(spec, given), reported, say)
-        pins = {} if spec.requirements == (TORCH,) else _pins(spec, say)
+        if script:
+            spec = script_spec(script, given, as_of)
+        else:
+            spec = with_requirements(Spec("new", as_of=moment(as_of)), given)
+        spec = _with_reported(spec, reported, say)
+        pins = {}
+        if spec.requirements != (TORCH,):
+            pins = _pins(spec, say)
         named = [pins[n] for n in map(name_of, spec.requirements) if pins.get(n, TORCH) != TORCH]
         chosen = [*map(name_of, spec.overrides), *map(name_of, named), "torch"]
         imported = [n for n in chosen if n.replace("-", "_") in modules - {"torch", "numpy"}]
@@ -148,8 +154,9 @@ def _reported(file: Path | None, tree: ast.AST) -> tuple[Failure | None, dict[st
     if not (failure := log.failure_in(text)) and file:
         raise BadInput(f"--from-log: {file} holds no Python traceback to draft from.")
     modules = {each.target.partition(".")[0] for n in ast.walk(tree) for each in imports_of(n)}
-    files = [drafting.upstream_file(f, modules) for f in (failure.frames if failure else ())]
-    modules.update(path.partition("/")[0] for path in files if path)
+    if failure:
+        files = [drafting.upstream_file(frame, modules) for frame in failure.frames]
+        modules.update(path.partition("/")[0] for path in files if path)
     wanted = set(map(canonicalize_name, modules - sys.stdlib_module_names))
     return failure, log.versions_in(text, wanted), modules
 
@@ -191,6 +198,8 @@ def _draft(failure: Failure | None, packages: set[str], say: Progress) -> Draft:
         return draft
     if failure and failure.type == "AssertionError":
         return drafting.own_check(failure.type, failure.message)
-    seen = f"it fails in its own code, with {failure.headline}" if failure else "it passes"
+    seen = "it passes"
+    if failure:
+        seen = f"it fails in its own code, with {failure.headline}"
     say(f"warning: no signature could be drafted, so write one in case.toml: {seen}")
     return drafting.own_check("AssertionError", "")

@@ -80,8 +80,11 @@ _DEVICES = {
 
 
 def _labelled(phases: Sequence[Phase]) -> dict[str, Phase]:
-    unique = len({phase.function for phase in phases}) == len(phases)
-    return {p.function if unique else f"{n}-{p.function}": p for n, p in enumerate(phases, 1)}
+    """Each phase under the word that chooses it on the script's command line."""
+    by_function = {phase.function: phase for phase in phases}
+    if len(by_function) == len(phases):
+        return by_function
+    return {f"{number}-{phase.function}": phase for number, phase in enumerate(phases, 1)}
 
 
 def commands(case: Case, variant: str) -> list[str]:
@@ -89,13 +92,17 @@ def commands(case: Case, variant: str) -> list[str]:
     for label, phase in phases.items():
         per_node = phase.ranks_per_node or phase.world_size
         nodes = phase.world_size // per_node
-        end = f"--nproc-per-node {per_node} {SCRIPT}" + f" {label}" * (len(phases) > 1)
+        end = f"--nproc-per-node {per_node} {SCRIPT}"
+        if len(phases) > 1:
+            end += f" {label}"
         if nodes == 1:
             lines.append(f"torchrun --standalone --local-addr 127.0.0.1 {end}")
             continue
         for node in reversed(range(nodes)):
             agent = f"--nnodes {nodes} --node-rank {node} --master-addr 127.0.0.1"
-            lines.append(f"torchrun {agent} {end}" + " &" * (node > 0))
+            lines.append(f"torchrun {agent} {end}")
+            if node > 0:
+                lines[-1] += " &"
         lines.append("wait")
     return lines
 
@@ -105,7 +112,9 @@ def script(case: Case, result: Result) -> str:
     device, driver = result.device or "cpu", _driver(case, result)
 
     def read(module: str) -> str | None:
-        return driver if module == _DRIVER else _text_of(case, module)
+        if module == _DRIVER:
+            return driver
+        return _text_of(case, module)
 
     inlined = Inlined(_DRIVER, "scenario", read)
     # A reader wants the report's own steps first, and the comparison's many lines last.
@@ -133,7 +142,9 @@ def script(case: Case, result: Result) -> str:
 
 
 def _text_of(case: Case, module: str) -> str | None:
-    root = FIXTURES.parent if module.partition(".")[0] == FIXTURES.name else case.folder
+    root = case.folder
+    if module.partition(".")[0] == FIXTURES.name:
+        root = FIXTURES.parent
     path = Path(root, *module.split("."))
     files = (file for file in (path.with_suffix(".py"), path / "__init__.py") if file.is_file())
     return next((read_text(file) for file in files), None)
@@ -191,8 +202,9 @@ def _literal(value: object) -> str:
         return "{" + ", ".join(f"{key!r}: {_literal(each)}" for key, each in value.items()) + "}"
     if isinstance(value, list):
         return f"[{', '.join(map(_literal, value))}]"
-    odd = isinstance(value, float) and not math.isfinite(value)
-    return f'float("{value}")' if odd else repr(value)
+    if isinstance(value, float) and not math.isfinite(value):
+        return f'float("{value}")'
+    return repr(value)
 
 
 def _comment(text: str, start: str) -> str:

@@ -86,15 +86,18 @@ class Script:
             if view and self.keep_in:
                 view.keep(self.keep_in)
         echo(self._output(trial))
-        provider = None if runner.settings.interpreter else libraries.provider(trial.reason or "")
+        provider = None
+        if not runner.settings.interpreter:  # the user's own environment is never added to
+            provider = libraries.provider(trial.reason or "")
         if provider and name_of(provider) not in map(name_of, spec.overrides):
             runner.progress(f"note: {trial.reason}. Trying again --with '{provider}'")
             return self.run(runner, with_requirements(spec, [provider]), views, seed, echo)
         packages = trial.environment.packages if trial.environment else {}
         named = sorted(packages.keys() & map(name_of, spec.requirements))
         read = [Path(file) for outcome in trial.outcomes for file in outcome.noted("read")]
-        for hint in libraries.hints(packages) if trial.failure else ():
-            runner.progress(f"note: {hint}")
+        if trial.failure:
+            for hint in libraries.hints(packages):
+                runner.progress(f"note: {hint}")
         if not (trial.failure and trial.verdict in ("different-failure", "hung")):
             outcome: Outcome = "passed" if trial.verdict == "passed" else "could-not-tell"
             return Tried(outcome, trial.reason, packages, named, read=read)
@@ -110,7 +113,9 @@ class Script:
 
     def _output(self, trial: Trial) -> str:
         """What was not passed on as it came, and the traceback that a rank never prints."""
-        logs = list(enumerate(trial.outcomes[-1].logs)) if trial.outcomes and self.ranks else []
+        logs = []
+        if trial.outcomes and self.ranks:
+            logs = list(enumerate(trial.outcomes[-1].logs))
         failure = trial.failure
         if failure and failure.type != "SystemExit":
             logs.append((failure.rank or 0, failure.traceback))
@@ -118,15 +123,19 @@ class Script:
         text = "".join(
             f"{prefix.format(n)}{line}\n" for n, log in logs for line in log.splitlines()
         )
-        return text + (f"{failure.message}\n" if failure and failure.kind == "hang" else "")
+        if failure and failure.kind == "hang":
+            text += f"{failure.message}\n"
+        return text
 
     def _reason(self, trial: Trial) -> str:
         failure = trial.failure
         assert failure
         if failure.working:
             return f"Timeout: it was still working after {self.timeout:g} s"
+        if self.ranks and failure.rank is not None:
+            return f"{failure.headline} (rank {failure.rank})"
         if self.ranks:
-            return failure.headline + ("" if failure.rank is None else f" (rank {failure.rank})")
+            return failure.headline
         if failure.kind == "hang":
             return f"Hang: it did not finish within {self.timeout:g} s"
         if failure.kind == "signal":
@@ -135,7 +144,9 @@ class Script:
         status, output = exit_status(failure), trial.outcomes[-1].logs[0] + failure.traceback
         if status in (1, None) and (errors := _ERROR_LINE.findall(output)):
             return str(errors[-1][:300])
-        return failure.headline if status is None else f"it exited with status {status}"
+        if status is None:
+            return failure.headline
+        return f"it exited with status {status}"
 
 
 def try_script(
