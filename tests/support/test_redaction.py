@@ -1,10 +1,10 @@
 import pytest
 
-from shardcase._support.redaction import redacted
+from shardcase._support.redaction import public, redacted
 
 
 @pytest.mark.parametrize(
-    ("text", "public"),
+    ("text", "shown"),
     [
         ('File "/home/ada/x.py"', 'File "~/x.py"'),
         ("/home/ada", "~"),
@@ -15,7 +15,12 @@ from shardcase._support.redaction import redacted
         ("https://index.example/a.whl?X-Sig=abc&v=1", "https://index.example/a.whl?X-Sig=***&v=1"),
     ],
 )
-def test_homes_and_credentials_are_removed_and_nothing_else(monkeypatch, text, public):
+def test_homes_and_credentials_are_removed_and_nothing_else(monkeypatch, text, shown):
     monkeypatch.setenv("HOME", "/home/ada")
     monkeypatch.setenv("SHARDCASE_CACHE", "/home/ada/cache")
-    assert redacted(text) == public
+    assert redacted(text) == shown
+
+
+def test_a_path_that_is_a_key_stays_usable(monkeypatch):
+    monkeypatch.setenv("HOME", "/home/ada")
+    assert public({"/home/ada/x.py": "/home/ada"}) == {"/home/ada/x.py": "~"}

@@ -119,12 +119,13 @@ def masked(text: str) -> str:
 
 
 def masked_document(document: Any, then: Callable[[str], str] = str) -> Any:
-    """A JSON value with every string in it masked, and then passed through `then`."""
+    """A JSON value with every string in it masked. All but keys are also passed through `then`."""
     _remember_environment()
+    mask = lru_cache(None)(_masked)
 
     def walk(value: Any, change: Callable[[str], str]) -> Any:
         if isinstance(value, dict):
-            return {walk(key, change): walk(item, change) for key, item in value.items()}
+            return {walk(key, mask): walk(item, change) for key, item in value.items()}
         if isinstance(value, list | tuple):
             return [walk(item, change) for item in value]
         if isinstance(value, str):
@@ -136,7 +137,8 @@ def masked_document(document: Any, then: Callable[[str], str] = str) -> Any:
     if len(_known) == before:
         return first
     # A later string named a secret, which may stand alone in an earlier one.
-    return walk(first, lru_cache(None)(_masked))
+    mask.cache_clear()
+    return walk(first, mask)
 
 
 def mask_files(folder: Path) -> None:
