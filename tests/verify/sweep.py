@@ -24,8 +24,9 @@ PRELOAD = {
 
 
 class Bench:
-    def __init__(self, say=silent):
-        self._own = Runner(Settings.checked("cpu", python=sys.executable), say)
+    def __init__(self, say=silent, device="cpu"):
+        self._device = device
+        self._own = Runner(Settings.checked(device, python=sys.executable), say)
         self._built = Runner(Settings.checked("cpu"), say)
 
     def __enter__(self):
@@ -42,6 +43,8 @@ class Bench:
             spec = script_spec(script, PACKAGES[layout.script], None)
             side = Side(self._built, replace(spec, preload=tuple(PRELOAD[layout.script])))
         arguments = shlex.split(f"{layout.shared} {more}")
+        if self._device != "cpu":
+            arguments += ["--device", "cuda"]
         request = command.Request.checked(
             script,
             runs or [layout.run],

@@ -14,6 +14,8 @@ slow = pytest.mark.slow
         "unseeded reversed evaluates draws-graph exits",
         "kink",
         "own-rule",
+        pytest.param("unseeded global-data", marks=slow),
+        pytest.param("entropy global-data", marks=slow),
         "no-modules",
         "subclass convolution",
         pytest.param("entropy", marks=slow),
@@ -36,11 +38,9 @@ def test_a_habit_is_no_fault(bench, habits):
         ("longer", "took more steps"),
         ("by-hand", "The reference took no optimizer step"),
         ("extra-weight", "could not be found in the reference"),
-        ("unseeded global-data", "generator without a seed"),
         ("noise", "draws random numbers"),
         ("nan", "The reference's own gradients are not finite at step 1"),
         ("huge", "more than 500,000,000 parameters"),
-        pytest.param("entropy global-data", "does not repeat", marks=slow),
     ],
 )
 def test_it_says_why_it_cannot_tell(bench, habits, reason):
@@ -74,6 +74,19 @@ def test_steps_ends_an_endless_script_and_says_so(bench):
     (run,) = bench.verify(Layout("unusual", "2:", "endless"), steps=2)
     assert (run.verdict, run.steps) == ("equal", 2)
     assert run.not_compared == ["the steps after the first 2."]
+
+
+@slow
+def test_a_long_script_is_stopped_by_itself(bench):
+    (run,) = bench.verify(Layout("unusual", "2:", "endless", "2:"))
+    assert (run.verdict, run.steps) == ("equal", 10)
+    assert run.not_compared == ["the steps after the first 10."]
+
+
+def test_data_with_no_seed_is_no_fault_on_as_many_ranks(bench):
+    (run,) = bench.verify(Layout("unusual", "1:", "entropy global-data"))
+    assert run.verdict == "could-not-tell"
+    assert "does not repeat" in run.reason
 
 
 def test_a_resume_that_was_not_reached_is_not_equal(bench):

@@ -29,7 +29,8 @@ BANDS = {
 
 def place(first: Divergence) -> str:
     """Such as `the gradient of 1.norm.weight`."""
-    return f"{_PLACES.get(first.kind, f'the {first.kind} of')} {first.names[0]}"
+    words = _PLACES.get(first.kind, f"the {first.kind.replace('-', ' ')} of")
+    return f"{words} {first.names[0]}"
 
 
 def extent(run: VerifiedRun) -> str:

@@ -12,6 +12,7 @@ follower.py     what the probes of a run share: they measure against the referen
 placement/      which of the reference's elements a shard or a flat partition holds
 measuring.py    lining up any other tensor, such as a buffer, with the reference's
 adoption.py     giving a run the reference's initial weights
+replay.py       training the reference on a run's data
 compiled.py     following a run that is compiled, at its optimizer alone
 afterwards/     comparisons of outputs and of saved files, once the launches are over
 tensors.py      reading, measuring and storing any tensor

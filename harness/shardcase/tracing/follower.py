@@ -31,6 +31,7 @@ from shardcase.tracing.trace import (
     Link,
     PlacedPiece,
     Resemblance,
+    Stored,
 )
 
 _LOOK_BACK = 200
@@ -41,7 +42,6 @@ class Follower:
         assert scene.options.reference is not None
         self.scene = scene
         self.recording = Recording(scene.options.reference)
-        self.limit: int | None = self.recording.steps
         self.placement: Placement | None = None
         """Made at the first optimizer step, since gradients help to place weights."""
         self.held: dict[Weight, list[Piece[Entry]]] = {}
@@ -49,6 +49,15 @@ class Follower:
         self._pieces: dict[int, list[tuple[Piece[Entry], int]]] = {}
         self._compared: dict[int, ComparedUpdate] = {}
         self._counterparts: tuple[int, dict[str, Counterpart]] = 0, {}
+        scene.weights.store = self._store
+
+    def _store(self, name: str, values: Tensor) -> tuple[Stored, tensors.TensorFile]:
+        """Writing is the largest cost of a trace, and a run mostly starts as the reference does."""
+        known = self.recording.stored_copy(name, self.scene.step, values)
+        return known or (self.scene.file.append(values), self.scene.file)
+
+    def has_had_enough(self) -> bool:
+        return self.scene.step >= self.recording.steps
 
     def prepare(self, updates: Sequence[Update]) -> list[Weight]:
         """Place the weights that are new, and return them. The step's number may change here."""

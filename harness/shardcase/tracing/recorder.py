@@ -1,6 +1,8 @@
 """What the probes of the reference share. They write values to disk, and change nothing."""
 
+import time
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from torch import Tensor
 
@@ -25,17 +27,39 @@ from shardcase.tracing.trace import (
     Stored,
 )
 
+_LONG_STEPS, _LONG_SECONDS, _LONG_BYTES = 500, 30, 4 << 30
+"""A script that goes past any of these is a long one."""
+
 
 class Recorder:
     def __init__(self, scene: Scene) -> None:
         self.scene = scene
-        self.limit = scene.options.steps
+        self._limit = scene.options.steps
+        self._first_step_at: float | None = None
         self.last_used: dict[Weight, Stored] = {}
         self.pulls: dict[Weight, dict[str, Sketch]] = {}
         self._latest: dict[object, Stored] = {}
         self._elements: dict[str, Elements] = {}
         self._numbers: dict[Piece[Weight], int] = {}
         self._updates: dict[Piece[Weight], RecordedUpdate] = {}
+
+    def has_had_enough(self) -> bool:
+        if self._limit is None and self.scene.options.stops_by_itself:
+            self._limit = self._limit_of_a_long_script()
+        return self._limit is not None and self.scene.step >= self._limit
+
+    def _limit_of_a_long_script(self) -> int | None:
+        """Ranks must stop at one step, so the first decides two steps ahead, and leaves a note."""
+        scene, now = self.scene, time.monotonic()
+        self._first_step_at = self._first_step_at or now
+        note = Path(scene.options.folder, "limit")
+        is_long = now - self._first_step_at > _LONG_SECONDS or scene.file.size > _LONG_BYTES
+        if scene.rank == 0 and (is_long or scene.step + 2 >= _LONG_STEPS):
+            note.with_suffix(".new").write_text(str(scene.step + 2))
+            note.with_suffix(".new").rename(note)
+        if note.exists():
+            return int(note.read_text())
+        return None
 
     def prepare(self, updates: Sequence[Update]) -> list[Weight]:
         """The reference's weights need no placing."""
@@ -98,6 +122,9 @@ class Recorder:
                 )
 
     def describe(self) -> None:
+        layout, kept = self.scene.layout, self.scene.options.steps_if_stopped
+        if layout.stopped and kept is not None:
+            layout.steps = min(layout.steps, kept)
         for weight in self.scene.weights.all:
             self.scene.layout.recorded_weights[weight.name] = RecordedWeight(
                 names=weight.names,

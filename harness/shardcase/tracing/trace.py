@@ -51,6 +51,10 @@ class Options:
     """The step at which the leg before this one ended."""
     steps: int | None = None
     """Stop the script once it has taken this many."""
+    stops_by_itself: bool = False
+    """With no `steps`, stop a script that turns out to be a long one."""
+    steps_if_stopped: int | None = None
+    """How many of its steps are then compared. None for all that it took."""
     dropout: bool = True
     forward_only: bool = False
     """The script has no optimizer, so each forward pass is a step."""
@@ -60,6 +64,14 @@ class Options:
     """Leave the run its own gradients, and compare the weights that it arrives at."""
     compiled_after: str | None = None
     """The trace of the same leg, uncompiled. With one, `torch.compile` is left on."""
+    keep_passes: bool = False
+    """Keep each pass's inputs and its outputs' gradients, so that they can be replayed."""
+    replay: str | None = None
+    """The trace of a launch that kept them."""
+    replay_ranks: list[int] = field(default_factory=list)
+    """Whose passes the reference replays. With none, each rank replays its own."""
+    replay_weight: float = 1.0
+    """What their gradients are multiplied by, to make their mean."""
     redraw: bool = False
     """Draw other random numbers than the script's seed gives, to see which weights are random."""
     jitter: float = 0.0
@@ -395,6 +407,8 @@ class StepRecord:
     """`training`, for each module whose code reads it."""
     clipped: list[float] = field(default_factory=list)
     """What each call that clips gradients multiplied them by."""
+    loss_size: float = 0.0
+    """Where passes are kept or replayed, a measure of how the script scales its own loss."""
     communicated: bool = False
     """Whether an optimizer began a collective."""
     unplaced: dict[str, int] = field(default_factory=dict)
@@ -460,6 +474,8 @@ class Layout:
     """That of the coarsest type in which an optimizer computed."""
     compiled: bool = False
     """Whether the script asked for `torch.compile`."""
+    not_replayable: str | None = None
+    """Why the passes cannot be replayed, as the end of a sentence."""
     formats: Formats = field(default_factory=Formats)
     imported: list[str] = field(default_factory=list)
     """The source files that the script imported, but for Python's and torch's own."""

@@ -31,10 +31,11 @@ from shardcase.tracing.compiled import CompiledFollower
 from shardcase.tracing.follower import Follower
 from shardcase.tracing.hooks import optimizers, randomness
 from shardcase.tracing.hooks.files import WrittenFiles
-from shardcase.tracing.hooks.modules import ModuleCall, Modules
+from shardcase.tracing.hooks.modules import Forward, Inputs, ModuleCall, Modules
 from shardcase.tracing.hooks.names import Names
 from shardcase.tracing.placement.weights import Weight
 from shardcase.tracing.recorder import Recorder
+from shardcase.tracing.replay import Replay
 from shardcase.tracing.scene import Scene, Update
 from shardcase.tracing.trace import STRAY, DiskFull, Options, StepRecord, TracingError
 
@@ -83,6 +84,7 @@ class Tracer:
             side = CompiledFollower(scene)
         if options.adopt and isinstance(side, Follower):
             self._adopter = Adopter(side)
+        self._replay = Replay(scene)
         self._probes = [kind(side) for kind in _PROBES if isinstance(side, kind.sides)]
         for probe in self._probes:
             probe.record_opened()
@@ -123,8 +125,8 @@ class Tracer:
                 with self.guarded():
                     self._note_written_files()
                     if self._has_begun:
-                        self._finish(ended=ended)
                         self._scene.layout.stopped = stopped
+                        self._finish(ended=ended)
                         self._scene.layout.imported = _imported_since(modules_before)
                         storage.write(self._scene.folder / "layout.json", self._scene.layout)
 
@@ -134,7 +136,7 @@ class Tracer:
         gc.freeze()
         stack.callback(gc.unfreeze)
         optimizers.install(stack, self, compiled=compiled)
-        if options.forward_only or not compiled:
+        if options.forward_only or options.replay or not compiled:
             self._modules.install(stack)
         if compiled:
             if not options.dropout:
@@ -172,8 +174,8 @@ class Tracer:
 
     def evaluating(self) -> None:
         self._evaluations += 1
-        limit = self._options.steps
-        if limit is not None and not self._groups and self._evaluations > _MOST_EVALUATIONS:
+        may_stop = self._options.steps is not None or self._options.stops_by_itself
+        if may_stop and not self._groups and self._evaluations > _MOST_EVALUATIONS:
             raise _Enough
 
     def module_called(self, call: ModuleCall) -> None:
@@ -183,16 +185,25 @@ class Tracer:
             for probe in self._probes:
                 probe.module_called(call)
 
-    def _begin_pass(self) -> None:
+    def replay(self, module: nn.Module, inputs: Inputs, traced: Forward, unseen: Forward) -> Any:
+        with self.guarded():
+            self._end_a_finished_step()
+        return self._replay.call(module, inputs, traced, unseen)
+
+    def _end_a_finished_step(self) -> None:
+        """A forward pass is about to begin."""
         self._follow_the_process()
-        scene = self._scene
-        if self._options.forward_only and scene.record.passes:
+        if self._scene.record.passes and self._options.forward_only:
             self._end_step()
-            if self._side.limit is not None and scene.step >= self._side.limit:
+            if self._side.has_had_enough():
                 raise _Enough
         # An optimizer that evaluates its closure several times is still in its one step.
         if self._stepped is not None and not self._updates:
             self._end_step()
+
+    def _begin_pass(self) -> None:
+        self._end_a_finished_step()
+        scene = self._scene
         if self._adopter and not self._positions:
             self._adopter.take_initial_weights()
         if not scene.record.passes:
@@ -253,7 +264,7 @@ class Tracer:
     def before_update(self, optimizer: Optimizer) -> None:
         with self.guarded():
             self._follow_the_process()
-            scene, stepped = self._scene, list(optimizers.stepped(optimizer))
+            stepped = list(optimizers.stepped(optimizer))
             if self._stepped and any(id(tensor) in self._stepped for tensor, _ in stepped):
                 self._end_step()
             updates = self._as_updates(optimizer, stepped)
@@ -262,7 +273,7 @@ class Tracer:
             if placed := self._side.prepare(updates):
                 for probe in self._probes:
                     probe.weights_placed(placed)
-            if self._side.limit is not None and scene.step >= self._side.limit:
+            if self._side.has_had_enough():
                 raise _Enough
             self._stepped = (self._stepped or set()) | {id(tensor) for tensor, _ in stepped}
             self._updates = updates

@@ -33,14 +33,14 @@ def verify(
         RunFolder(out, document, verification_junit) as folder,
         Launches(request, sides, folder.path) as launches,
     ):
-        references = References(launches, request.reference.legs[0], request.steps)
+        references = References(launches, request)
         while len(document.runs) < len(request.runs):
             began, run = time.monotonic(), request.runs[len(document.runs)]
             try:
                 verified = _verified(request, launches, references, run)
             except StartAgain as again:
                 if again.from_the_reference:
-                    references = References(launches, request.reference.legs[0], request.steps)
+                    references = References(launches, request)
                     document.runs, document.missing = [], [run.text for run in request.runs]
                 continue
             launches.quote_last_words(verified, run)
@@ -48,6 +48,11 @@ def verify(
             document.runs.append(verified)
             document.missing.remove(run.text)
             launches.describe(document)
+            if request.steps is None and references.steps is not None:
+                document.notes.append(
+                    f"The script is a long one, so it was stopped, and its first "
+                    f"{references.steps} steps were compared. --steps sets that number."
+                )
             folder.save()
     return folder
 

@@ -3,7 +3,7 @@
 import itertools
 import statistics
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -131,8 +131,15 @@ class Reference(Trace):
 
     @property
     def to_follow(self) -> Options:
-        """The options for a launch beside this one."""
-        return Options(reference=self.options.folder, dropout=self.options.dropout)
+        """The options for a run beside this one."""
+        own = self.options
+        return Options(reference=own.folder, dropout=own.dropout, replay=own.replay)
+
+    @property
+    def to_repeat(self) -> Options:
+        """The options for a twin."""
+        ranks, weight = self.options.replay_ranks, self.options.replay_weight
+        return replace(self.to_follow, replay_ranks=ranks, replay_weight=weight)
 
     def updated(self, step: int) -> dict[int, int]:
         """How many elements of each parameter were stepped with a gradient."""

@@ -77,7 +77,7 @@ class Launches:
         """The last launch, and the end of what it printed, if it ended without a step."""
         self._read: set[str] = set()
         """The source files that are known not to depend on the hash seed."""
-        self._stand_ins: set[str] = set()
+        self._outputs: dict[object, StepComparison] = {}
         self._kept = 0
         with contextlib.ExitStack() as stack:
             stack.callback(self._devices.close)
@@ -103,10 +103,6 @@ class Launches:
             verification.notes.append(self._devices.note)
         elif self.device == "emulated":
             verification.notes.append(f"Device: the emulated GPU. {EMULATED_MEANS}")
-        if self._stand_ins:
-            verification.notes.append(
-                f"Stand-ins for CUDA kernels: {', '.join(sorted(self._stand_ins))}."
-            )
         if self._kept:
             verification.notes.append(f"What each launch wrote is kept in {self._out}/{KEPT}.")
 
@@ -181,7 +177,6 @@ class Launches:
         self._idle = None
         trial = self._devices.consider(self._run_script(role, phase, seed, workspace.view))
         self.device = trial.device or self.device
-        self._stand_ins.update(trial.shims)
         self._stand_ins.update(trial.shims)
         if failure := trial.failure:
             if doubt := self._not_the_script_s(failure, trial):
@@ -258,7 +253,10 @@ class Launches:
         return storage.read(file, answer)
 
     def outputs(self, reference: Trace, run: Trace, step: int, run_step: int) -> StepComparison:
-        return self.ask(StepComparison, ["outputs", reference.folder, run.folder, step, run_step])
+        words = "outputs", reference.folder, run.folder, step, run_step
+        if words not in self._outputs:
+            self._outputs[words] = self.ask(StepComparison, words)
+        return replace(self._outputs[words])
 
     def _subject(self, role: Role, code: Path, phase: Phase, view: FileView | None) -> Subject:
         spec = preloading(self._devices.sides[role].spec)

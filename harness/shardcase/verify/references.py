@@ -5,21 +5,24 @@ from dataclasses import replace
 from shardcase._support.wording import counted
 from shardcase.tracing.trace import FLOAT16, Options
 from shardcase.verify import saving
-from shardcase.verify.checks import initial
+from shardcase.verify.checks import data, initial
 from shardcase.verify.evidence import Reference, Trace, finite_steps_of
 from shardcase.verify.findings import Doubt, NoTrace
 from shardcase.verify.launches import Launches
-from shardcase.verify.runs import Leg
+from shardcase.verify.request import Request
 from shardcase.verify.tolerance import Tolerance
 
 _MOST_NOISE, _MOST_NOISE_IN_HALF = 0.1, 0.5
 """The largest typical tolerance that rounding can account for."""
+_STEPS_OF_A_LONG_SCRIPT = 10
 SEED_IT = "Seed every generator that the script draws from, with the same seed on all ranks"
 
 
 class References:
-    def __init__(self, launches: Launches, leg: Leg, steps: int | None) -> None:
-        self.leg, self.steps = leg, steps
+    def __init__(self, launches: Launches, request: Request) -> None:
+        self.leg, self.steps = request.reference.legs[0], request.steps
+        """If the script turns out to be a long one, `steps` becomes what it was cut to."""
+        self._request = request
         self.saved: dict[Reference, saving.Saved] = {}
         self._launches = launches
         self._recorded: dict[bool, Reference | NoTrace] = {}
@@ -28,7 +31,7 @@ class References:
     def recorded(self, *, dropout: bool) -> Reference:
         if dropout not in self._recorded:
             try:
-                self._recorded[dropout] = self._record(Options(dropout=dropout, steps=self.steps))
+                self._recorded[dropout] = self._record(self._options(dropout=dropout))
             except NoTrace as error:
                 self._recorded[dropout] = error
         reference = self._recorded[dropout]
@@ -36,8 +39,19 @@ class References:
             raise reference
         return reference
 
-    def _record(self, options: Options) -> Reference:
-        doing = "the reference"
+    def _options(self, *, dropout: bool) -> Options:
+        if self.steps is not None:
+            return Options(dropout=dropout, steps=self.steps)
+        # A resume may come at any step, so there all the steps that were taken are kept.
+        resumes = any(len(run.legs) > 1 for run in self._request.runs)
+        kept = None if resumes else _STEPS_OF_A_LONG_SCRIPT
+        return Options(dropout=dropout, stops_by_itself=not self._recorded, steps_if_stopped=kept)
+
+    def replaying(self, options: Options) -> Reference:
+        """The reference on a run's data."""
+        return self._record(options, "the reference on the run's data")
+
+    def _record(self, options: Options, doing: str = "the reference") -> Reference:
         if not options.dropout:
             doing += " without dropout"
         with self._launches.workspace() as files:
@@ -46,11 +60,13 @@ class References:
             self.saved[reference] = saving.collect(self._launches, "reference", files, [trace])
         self._launches.consider_imports(reference)
         has_gradients = any(parameter.reached for parameter in reference.parameters)
-        if not reference.steps and not has_gradients:
+        if not reference.steps and not has_gradients and not options.replay:
             options = replace(options, forward_only=True)
             trace = self.again(options, "the reference again, for its outputs")
             reference = Reference(trace.ranks, trace.options)
             self._launches.consider_imports(reference)
+        if options.stops_by_itself and reference.stopped:
+            self.steps = reference.steps
         if doubt := _unusable(reference):
             raise NoTrace(doubt)
         return reference
@@ -67,7 +83,7 @@ class References:
 
     def twin(self, reference: Reference, spacing: float, jitter: float = 1) -> Trace:
         """The reference beside itself, with each layer's output moved by `jitter` roundings."""
-        options = replace(reference.to_follow, jitter=jitter, spacing=spacing)
+        options = replace(reference.to_repeat, jitter=jitter, spacing=spacing)
         doing = "the reference again, to measure its noise"
         twin = self.again(options, doing)
         if initial.drawn_anew(reference, twin):
@@ -81,7 +97,8 @@ class References:
 
     def unseeded_data(self, reference: Reference, step: int) -> Doubt | None:
         """The launcher seeds the ranks, so a script with no seed repeats until that changes."""
-        options = replace(reference.options, folder="", steps=step + 1)
+        own = reference.options
+        options = Options(dropout=own.dropout, forward_only=own.forward_only, steps=step + 1)
         other = self.again(options, "the reference again, with another seed", seed=1)
         if other.data(step) == reference.data(step):
             return None
@@ -92,6 +109,8 @@ class References:
 
 
 def _unusable(reference: Reference) -> Doubt | None:
+    if doubt := data.not_replayable(reference):
+        return doubt
     if reference.options.forward_only:
         if reference.steps:
             return None

@@ -9,12 +9,12 @@ from shardcase.reporting.verification import columns
 from shardcase.results.verification import Divergence, Errors, Holding, Holdings, VerifiedRun
 from shardcase.tracing.trace import Intervals, covered
 from shardcase.verify import comparison
+from shardcase.verify.attempts import Attempt
 from shardcase.verify.checks import gradients
 from shardcase.verify.evidence import Reference, Trace, steps_of
 from shardcase.verify.findings import Finding
 from shardcase.verify.inference import Inference
 from shardcase.verify.judge import Coverage, judge
-from shardcase.verify.procedure import Attempt
 
 _MOST_STEPS, _MOST_LAYERS, _MOST_BLOCKS = 100, 48, 64
 _LOWER_PRECISION = "anything finer than the lower of the two sides' precisions."

@@ -11,33 +11,42 @@ from torch.utils.checkpoint import checkpoint
 
 VOCABULARY, LENGTH, BATCH, HEADS, IGNORED = 62, 8, 8, 4, -100
 RANK, WORLD_SIZE = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
+DEVICE = "cpu"
 
 
 def options(**more):
     defaults = {"fault": "", "seed": 0, "steps": 4, "precision": "fp32", "accumulate": 1}
     defaults |= {"width": 32, "layers": 2, "dropout": 0.0, "clip": 0.0, "stop": 0}
     defaults |= {"save": "", "resume": "", "tied": False, "recompute": False, "relu": False}
+    defaults |= {"device": "cpu"}
     parser = argparse.ArgumentParser()
     for name, default in (defaults | more).items():
         how = {"action": "store_true"} if default is False else {"type": type(default)}
         parser.add_argument(f"--{name.replace('_', '-')}", default=default, **how)
-    return parser.parse_args()
+    args = parser.parse_args()
+    global DEVICE
+    DEVICE = args.device
+    return args
 
 
 def join():
-    dist.init_process_group("gloo")
+    if DEVICE == "cuda":
+        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+        torch.set_default_device("cuda")
+    dist.init_process_group("nccl" if DEVICE == "cuda" else "gloo")
 
 
 def autocast(args):
     dtype = {"bf16": torch.bfloat16, "fp16": torch.float16}.get(args.precision)
-    return torch.autocast("cpu", dtype=dtype, enabled=dtype is not None)
+    return torch.autocast(DEVICE, dtype=dtype, enabled=dtype is not None)
 
 
 def batch(args, step):
     """Tokens, and labels of which each row ignores its own number."""
     generator = torch.Generator().manual_seed(1000 * args.seed + step)
-    tokens = torch.randint(VOCABULARY, (BATCH, LENGTH + 1), generator=generator)
-    lengths = torch.randint(1, LENGTH + 1, (BATCH, 1), generator=generator)
+    tokens = torch.randint(VOCABULARY, (BATCH, LENGTH + 1), generator=generator, device="cpu")
+    lengths = torch.randint(1, LENGTH + 1, (BATCH, 1), generator=generator, device="cpu")
+    tokens, lengths = tokens.to(DEVICE), lengths.to(DEVICE)
     return tokens[:, :-1], tokens[:, 1:].masked_fill(torch.arange(LENGTH) >= lengths, IGNORED)
 
 

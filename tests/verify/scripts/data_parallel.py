@@ -13,6 +13,7 @@ args = common.options(
 )
 fault = args.fault
 common.join()
+generators = torch.cuda if args.device == "cuda" else torch
 model = common.build(args)
 if args.own_seeds:
     torch.manual_seed(100 + RANK)
@@ -51,14 +52,14 @@ elif args.wrap.startswith("fsdp1"):
     model = FullyShardedDataParallel(
         model,
         auto_wrap_policy=ModuleWrapPolicy([common.Block]),
-        device_id=torch.device("cpu"),
+        device_id=torch.empty(0).device,
         use_orig_params=args.wrap == "fsdp1-original",
     )
 elif args.wrap == "fsdp2":
     from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
     from torch.distributed.tensor import parallel
 
-    mesh = dist.init_device_mesh("cpu", (replicas, args.tp), mesh_dim_names=("dp", "tp"))
+    mesh = dist.init_device_mesh(args.device, (replicas, args.tp), mesh_dim_names=("dp", "tp"))
     policy = MixedPrecisionPolicy(torch.bfloat16 if args.precision == "bf16" else None)
     for block in model.blocks:
         if args.tp > 1:
@@ -84,7 +85,7 @@ elif args.optimizer == "zero":
 else:
     optimizers = [torch.optim.AdamW(groups, lr=1e-2, fused=args.optimizer == "fused")]
 schedule = torch.optim.lr_scheduler.LambdaLR(optimizers[0], lambda step: 1 / (1 + step))
-scaler = torch.amp.GradScaler("cpu", init_scale=1024, enabled=args.precision == "fp16")
+scaler = torch.amp.GradScaler(args.device, init_scale=1024, enabled=args.precision == "fp16")
 torch.manual_seed(args.seed + (RANK if fault == "masks-differ" else replica))
 if saved:
     if fault == "moments-lost":
@@ -98,7 +99,7 @@ if saved:
     if fault != "schedule-lost":
         schedule.load_state_dict(saved["schedule"])
     if fault != "random-state-lost":
-        torch.set_rng_state(saved["random"])
+        generators.set_rng_state(saved["random"])
     optimizers[0].load_state_dict(saved["optimizer"])
 
 start = saved["step"] if saved else 0
@@ -130,6 +131,6 @@ for step in range(start, args.stop or args.steps):
     schedule.step()
     if args.save and step == 1:
         state = {"model": bare.state_dict(), "optimizer": optimizers[0].state_dict(), "step": 2}
-        state |= {"schedule": schedule.state_dict(), "random": torch.get_rng_state()}
+        state |= {"schedule": schedule.state_dict(), "random": generators.get_rng_state()}
         torch.save(state, f"{args.save}/state{RANK}.pt")
 dist.destroy_process_group()

@@ -79,7 +79,7 @@ bare = model
 if args.wrap == "fsdp2":
     from torch.distributed.fsdp import fully_shard
 
-    fully_shard(model, mesh=dist.init_device_mesh("cpu", (WORLD_SIZE,)))
+    fully_shard(model, mesh=dist.init_device_mesh(args.device, (WORLD_SIZE,)))
 elif args.wrap == "ddp":
     model = nn.parallel.DistributedDataParallel(model, broadcast_buffers=False)
 

@@ -25,7 +25,7 @@ if WORLD_SIZE > 1:
     if fault == "layers-swapped" and last:
         blocks.reverse()
     model = nn.Sequential(*[model.embed] * first, *blocks, *[model.norm, model.head] * last)
-    stage = PipelineStage(model, RANK, WORLD_SIZE, torch.device("cpu"))
+    stage = PipelineStage(model, RANK, WORLD_SIZE, torch.empty(0).device)
     schedule = Schedule1F1B(stage, 4, common.summed_loss, scale_grads=fault == "scaled-twice")
 
 optimizer = torch.optim.AdamW(common.groups(model), lr=1e-2)

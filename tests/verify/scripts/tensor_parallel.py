@@ -14,7 +14,7 @@ from torch import nn
 args = common.options(tp=1, sequence=False, own_draws=False)
 fault, tp = args.fault, args.tp
 common.join()
-mesh = dist.init_device_mesh("cpu", (WORLD_SIZE // tp, tp), mesh_dim_names=("dp", "tp"))
+mesh = dist.init_device_mesh(args.device, (WORLD_SIZE // tp, tp), mesh_dim_names=("dp", "tp"))
 group, shard = mesh["tp"].get_group(), RANK % tp
 
 

@@ -38,6 +38,10 @@ class DataDifference:
     ranks: list[int]
     same_rows: bool = False
     """Whether all ranks read the same."""
+    shared: float = 0.0
+    """The share of the rows that ranks with different batches have in common."""
+    is_a_part: bool = False
+    """Whether every row is one of the reference's in this step."""
     size: int = 1
     their_size: int = 1
     of_step: int | None = None

@@ -85,9 +85,10 @@ class StepCalls:
                 found[rank] = torch.cat(parts)
         return found
 
-    def samples(self, key: Input) -> set[int]:
-        """A checksum of each row of the batch."""
-        batches = (self.trace.read(r, kept) for r, own in self.data[key].items() for kept in own)
+    def samples(self, key: Input, rank: int | None = None) -> set[int]:
+        """A checksum of each row of the batch, or of one rank's part of it."""
+        held = [(r, own) for r, own in self.data[key].items() if rank in (None, r)]
+        batches = (self.trace.read(r, kept) for r, own in held for kept in own)
         return {tensors.checksum(row) for batch in batches for row in batch}
 
     def values(self, key: Input) -> dict[int, Tensor]:

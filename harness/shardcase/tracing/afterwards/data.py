@@ -30,6 +30,9 @@ def compare(theirs: StepCalls, ours: StepCalls, step: int) -> DataDifference | N
         found = DataDifference(key[0], key[1], key == keys[0], error, sorted(by_rank))
         distinct = {tensors.checksum(values) for values in actual}
         found.same_rows = len(actual) > 1 and len(distinct) == 1
+        found.is_a_part = ours.samples(key) <= theirs.samples(key)
+        batches = {frozenset(ours.samples(key, rank)) for rank in by_rank}
+        found.shared = 1 - len(ours.samples(key)) / sum(map(len, batches))
         # With as many rows on each side, only the padding makes their sizes differ.
         if len(ours.samples(key)) != len(theirs.samples(key)):
             found.size, found.their_size = _distinct_size(actual), _distinct_size(wanted)

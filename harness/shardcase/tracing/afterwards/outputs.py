@@ -12,6 +12,7 @@ from shardcase.tracing.afterwards.rows import distance, nearest
 from shardcase.tracing.placement import shards
 
 _AGREES = 1e-6
+_ALIKE = 1e-2
 _NEAREST_MODULES = 8
 
 
@@ -35,7 +36,8 @@ def compare(reference: str, run: str, step: int, run_step: int) -> StepCompariso
             found.reordered_error = None
         elif own != use:
             # Without a close match, the run may have fused the module with another.
-            found.certain &= found.error < 1e-2 or (found.input_error or 0) < 1e-2
+            reads_alike = found.input_error is not None and found.input_error < _ALIKE
+            found.certain &= found.error < _ALIKE or reads_alike
         modules.append(found)
     cut_short = theirs.cut_short or ours.cut_short
     return StepComparison(data.compare(theirs, ours, step), modules, cut_short)

@@ -86,7 +86,7 @@ def compare(reference: str, their_listing: Path, our_listing: Path) -> FileCompa
     model, found = _Model(reference), FileComparison()
     theirs = _read_all(their_listing, model, found.unreadable)
     ours = _read_all(our_listing, model, found.unreadable)
-    found.holding_models = [file.name for file in ours if file.model]
+    found.holding_models = [file.name for file in ours if file.model or _has_partitions(file)]
     by_name = {file.name: file for file in ours}
     last_holder = {key: file for file in theirs for key in file.model}
     for file in theirs:
@@ -111,6 +111,13 @@ def compare(reference: str, their_listing: Path, our_listing: Path) -> FileCompa
                 described.missing = _share_missing(file.model[key], pool)
             found.tensors.append(described)
     return found
+
+
+def _has_partitions(file: _File) -> bool:
+    """A flat partition has neither the name nor the shape of a weight."""
+    return any(
+        t.is_floating_point() and t.ndim == 1 and len(t) > 256 for t in file.tensors.values()
+    )
 
 
 def _written_with(file: _File, ours: Sequence[_File]) -> tuple[list[_File], bool]:

@@ -15,6 +15,9 @@ from shardcase.tracing import tensors
 from shardcase.tracing.hooks import names, randomness
 from shardcase.tracing.trace import MAX_PARAMETERS, ModelTooLarge, Options
 
+Inputs = tuple[tuple[Any, ...], dict[str, Any]]
+Forward = Callable[[Inputs], Any]
+
 
 @dataclass(eq=False)
 class ModuleCall:
@@ -31,6 +34,9 @@ class ModuleCall:
 class Listener(Protocol):
     def guarded(self) -> AbstractContextManager[None]: ...
     def evaluating(self) -> None: ...
+    def replay(
+        self, module: nn.Module, inputs: Inputs, traced: Forward, unseen: Forward
+    ) -> Any: ...
     def module_called(self, call: ModuleCall) -> None: ...
     def module_returned(self, call: ModuleCall) -> None: ...
     def weight_used(self, name: str, tensor: Tensor, *, called: bool) -> None: ...
@@ -79,7 +85,7 @@ class Modules:
         # before those, which may free them.
         stack.enter_context(patch.object(nn.Module, "_call_impl", _call_impl))
         stack.enter_context(patch.object(nn.Module, "_load_from_state_dict", _load))
-        if not self._options.forward_only:
+        if not self._options.forward_only and not self._compiled:
             stack.enter_context(nn.modules.module.register_module_forward_hook(self._read_weights))
         stack.enter_context(_refuse_large_models())
 
@@ -99,12 +105,29 @@ class Modules:
             name = self._names.of(module)
             if self._compiled and hasattr(module, "_orig_mod"):
                 name = self._names.of(module._orig_mod) or ""  # type: ignore[arg-type]
-            if name is not None:
-                call = ModuleCall(module, name, args, kwargs, outermost, recomputed)
-                self._listener.module_called(call)
         if name is None:  # a wrapper, whose model is then the outermost
             return run(module, *args, **kwargs)
-        call.result = self._inside(name, run, module, args, kwargs)
+        if not outermost or not (self._options.keep_passes or self._options.replay):
+            return self._traced(run, ModuleCall(module, name, args, kwargs, outermost, recomputed))
+        return self._listener.replay(
+            module,
+            (args, kwargs),
+            lambda inputs: self._traced(run, ModuleCall(module, name, *inputs, True, False)),
+            lambda inputs: self._unseen(run, module, *inputs),
+        )
+
+    def _unseen(self, run: Callable[..., Any], module: nn.Module, args: Any, kwargs: Any) -> Any:
+        self._counts = False
+        try:
+            return self._inside("", run, module, args, kwargs)
+        finally:
+            self._counts = True
+
+    def _traced(self, run: Callable[..., Any], call: ModuleCall) -> Any:
+        module, name = call.module, call.name
+        with self._listener.guarded():
+            self._listener.module_called(call)
+        call.result = self._inside(name, run, module, call.args, call.kwargs)
         if self._options.jitter and isinstance(call.result, Tensor) and not names.children(module):
             call.result = self._moved(call.result, name)
         with self._listener.guarded():

@@ -49,6 +49,20 @@ class Recording:
             found.setdefault(pieces[update.piece].weight, []).append(update)
         return found
 
+    def stored_copy(
+        self, name: str, step: int, values: Tensor
+    ) -> tuple[Stored, tensors.TensorFile] | None:
+        """Where the reference has written these very values, under that name and in that step."""
+        for rank, trace in self.ranks.items():
+            stored, file = trace.step(step).weights.get(name), self._files[rank]
+            if (
+                stored
+                and stored.size == len(values)
+                and tensors.identical(file.read(stored), values)
+            ):
+                return stored, file
+        return None
+
     def entries(self, step: int) -> list["Entry"]:
         return [Entry(self, number, p, step) for number, p in enumerate(self.parameters)]
 

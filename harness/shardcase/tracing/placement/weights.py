@@ -3,7 +3,7 @@
 import itertools
 import math
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import torch
@@ -77,7 +77,10 @@ class Weights:
         """The parameter groups that optimizers were given, before a library replaced them."""
         self.inferred: set[Weight] = set()
         """Those that only their order tells from others with the same values."""
-        self._file, self._place = file, (rank, world_size)
+        self.store: Callable[[str, Tensor], tuple[Stored, tensors.TensorFile]]
+        self.store = lambda name, values: (file.append(values), file)
+        """Puts a weight's first values on disk. A run may find them there already."""
+        self._place = rank, world_size
         self._objects: dict[int, tuple[weakref.ref[Tensor], Weight]] = {}
         self._claimed: set[tuple[Weight, str]] = set()
         self._next = 0
@@ -100,8 +103,7 @@ class Weights:
                 tensors.is_constant(values),
                 tensors.checksum(values),
                 (storage._cdata, int(own.storage_offset())),
-                self._file.append(values),
-                self._file,
+                *self.store(name, values),
             )
             self.all.append(weight)
             self._objects[id(tensor)] = weakref.ref(tensor), weight

@@ -5,6 +5,7 @@ shapes of the trained weights, resembles them, and is not simply those of some s
 """
 
 import gc
+import itertools
 from collections.abc import Iterator
 
 import torch
@@ -60,7 +61,10 @@ class Averages(TensorProbe):
         if self._ended and (not found or isinstance(self.side, Follower)):
             found += self._latest
         self._latest = found
-        for label, copy in found:
+        for number, (kind, copy) in enumerate(found):
+            label = kind
+            if any(kind == other for other, _ in found[:number]):
+                label = f"{kind}#{number + 1}"
             sample = _sample(copy[_largest(copy)])
             # A script may keep its average up to date on one rank alone.
             idle = tensors.identical(self._previous.get(label, sample), sample)
@@ -102,14 +106,15 @@ class Averages(TensorProbe):
         stepped = [tensor for tensor, _ in self.scene.located.values()]
         own = _addresses([*(live[name] for name in trained), *stepped])
         least = _LEAST_SHARE * sum(weight.size for weight in set(trained.values()))
+        parts = _large_parts(trained, least)
         found: list[tuple[str, Copy]] = []
         for kind, group in _groups(model, trained):
             group = {name: t for name, t in group.items() if not own & _addresses([t])}
-            for copy in _matches(group, trained, least):
+            for copy in _matches(group, parts):
                 addresses = _addresses(list(copy.values()))
                 if not addresses <= own:
                     own |= addresses
-                    found.append((_unused(kind, [label for label, _ in found]), copy))
+                    found.append((kind, copy))
         return found
 
 
@@ -125,12 +130,6 @@ def _sample(tensor: Tensor) -> Tensor:
 
 def _addresses(group: list[Tensor]) -> set[int]:
     return {tensors.local(tensor).data_ptr() for tensor in group if tensors.readable(tensor)}
-
-
-def _unused(label: str, taken: list[str]) -> str:
-    if label in taken:
-        return f"{label}#{len(taken) + 1}"
-    return label
 
 
 def _groups(
@@ -161,23 +160,29 @@ def _groups(
                 yield "average", dict(zip(order, values, strict=True))
 
 
-def _matches(group: dict[str, Tensor], trained: dict[str, Weight], least: float) -> Iterator[Copy]:
-    """The parts of a group that mirror a part of the model, under another prefix on each side."""
-    for theirs in _prefixes(trained):
-        below = {n.removeprefix(theirs): w for n, w in trained.items() if n.startswith(theirs)}
-        if sum(weight.size for weight in set(below.values())) < least:
+def _large_parts(trained: dict[str, Weight], least: float) -> list[dict[str, Weight]]:
+    """The model and its outer modules, each with its weights by their names inside it."""
+    parts = []
+    for prefix in _prefixes(trained):
+        below = {n.removeprefix(prefix): w for n, w in trained.items() if n.startswith(prefix)}
+        if below and sum(weight.size for weight in set(below.values())) >= least:
+            parts.append(below)
+    return parts
+
+
+def _matches(group: dict[str, Tensor], parts: list[dict[str, Weight]]) -> Iterator[Copy]:
+    """Each part of the model that the group mirrors in full, under any prefix of its own."""
+    for part, prefix in itertools.product(parts, _prefixes(group)):
+        if prefix + next(iter(part)) not in group:
             continue
-        for ours in _prefixes(group):
-            copy = {}
-            for name, weight in below.items():
-                tensor = group.get(ours + name)
-                if tensor is not None and list(tensor.shape) == weight.shape:
-                    copy[weight] = tensor
-            is_whole = len(copy) == len(set(below.values()))
-            if is_whole and all(
-                tensors.readable(t) and t.is_floating_point() for t in copy.values()
-            ):
-                yield copy
+        copy = {}
+        for name, weight in part.items():
+            tensor = group.get(prefix + name)
+            if tensor is not None and list(tensor.shape) == weight.shape:
+                copy[weight] = tensor
+        usable = all(tensors.readable(t) and t.is_floating_point() for t in copy.values())
+        if usable and len(copy) == len(set(part.values())):
+            yield copy
 
 
 def _prefixes(named: dict[str, Tensor] | dict[str, Weight]) -> list[str]:

@@ -20,6 +20,8 @@ class Output:
 
     module: ModuleComparison
     allowed: float
+    allowed_if_reordered: float = 0.0
+    """Sorted rows are alike even by chance, so their noise is measured by itself."""
 
     @property
     def name(self) -> str:
@@ -27,7 +29,10 @@ class Output:
 
     @property
     def differs(self) -> bool:
-        return self.module.error > self.allowed and not self._within(self.module.reordered_error)
+        reordered = self.module.reordered_error
+        if reordered is not None and reordered <= self.allowed_if_reordered:
+            return False
+        return self.module.error > self.allowed
 
     @property
     def is_partial(self) -> bool:
@@ -46,8 +51,12 @@ def with_tolerances(
     compared: StepComparison, noise: StepComparison, least: float, margin: float
 ) -> list[Output]:
     """`compared` has the run's modules against the reference's, and `noise` a twin's."""
-    own = {(module.name, module.use): module.error for module in noise.modules}
-    return [Output(m, max(least, margin * own.get((m.name, m.use), 0.0))) for m in compared.modules]
+    twins, outputs = {(module.name, module.use): module for module in noise.modules}, []
+    for module in compared.modules:
+        twin = twins.get((module.name, module.use), ModuleComparison(module.name))
+        allowed, reordered = margin * twin.error, margin * (twin.reordered_error or 0.0)
+        outputs.append(Output(module, max(least, allowed), max(least, reordered)))
+    return outputs
 
 
 def locate(
@@ -90,6 +99,8 @@ def _about_data(data: DataDifference, step: Step) -> str:
     share = data.size / data.their_size
     if data.same_rows and share < 1:
         return f"Every rank reads the same rows, {share:.0%} of the reference's batch."
+    if step.number == 0 and len(set(step.leg.data(0))) < step.leg.world_size and share >= 1:
+        return "Some ranks read the same rows, and together they do not read the reference's."
     if share < 1:
         return (
             f"Together the ranks read {share:.0%} of the reference's batch: some read the same "
@@ -101,10 +112,7 @@ def _about_data(data: DataDifference, step: Step) -> str:
             "If one rank skips a step, all must."
         )
     if share > 1:
-        return (
-            f"Together the ranks read {share:.3g} times as much as the reference. "
-            "If the script's batch size is for one rank, give the reference a larger one."
-        )
+        return f"Together the ranks read {share:.3g} times as much as the reference."
     return "The batch has the reference's size and other data. A shuffle may depend on the layout."
 
 

@@ -1,0 +1,134 @@
+"""Whether a run that reads other data than the reference does so rightly, and what follows.
+
+A batch size for one rank, a seed for each rank and a shuffle that depends on the layout are all
+right. The reference is then trained on the run's data: see `shardcase.tracing.replay`.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Literal
+
+from shardcase.results.verification import Divergence
+from shardcase.tracing.afterwards.answers import DataDifference
+from shardcase.tracing.trace import covered
+from shardcase.verify.checks import settings
+from shardcase.verify.evidence import Reference, Step, Trace
+from shardcase.verify.findings import Doubt, diverged
+
+_BY_CHANCE = 0.3
+"""Ranks that sample from a tiny data set may have this share of their rows in common."""
+_SAME_SCALE = 1.4
+_SAME_BATCH = (
+    "Have both sides read the same global batch in each step, such as with "
+    '--reference "1: --batch-size 16" --run "2: --batch-size 8".'
+)
+
+
+def is_rightly_other(step: Step, found: DataDifference) -> bool:
+    """Ranks that read the same rows are a fault, as are rows of the batch that no rank reads."""
+    if not found.is_first or found.is_a_part or found.shared > _BY_CHANCE:
+        return False
+    batches = len(set(step.leg.data(step.number)))
+    return batches == step.leg.world_size or _is_model_parallel(step.reference, step.leg)
+
+
+def _is_model_parallel(reference: Reference, leg: Trace) -> bool:
+    """Ranks that each compute with a part of the model rightly read the same rows."""
+    spans: dict[int, list[list[int]]] = {}
+    for weight in leg.layouts[0].weights.values():
+        for piece in weight.pieces:
+            spans.setdefault(piece.parameter, []).extend(piece.intervals)
+    sizes = {number: reference.parameters[number].size for number in reference.used}
+    if any(covered(spans.get(number, [])) < size for number, size in sizes.items()):
+        return True
+    # Its values may be nowhere in the reference, if it drew its own.
+    weights = (weight for weight in leg.layouts[0].weights.values() if weight.namesakes)
+    return any(math.prod(w.shape) < reference.parameters[w.namesakes[0]].size for w in weights)
+
+
+def distinct_ranks(kept: Trace) -> list[int]:
+    """One rank for each batch that the run reads."""
+    first: dict[tuple[int, ...], int] = {}
+    for rank in kept.ranks.values():
+        first.setdefault(tuple(rank.step(step).data for step in range(kept.steps)), rank.rank)
+    return list(first.values())
+
+
+def not_replayable(*traces: Trace) -> Doubt | None:
+    for layout in (layout for trace in traces for layout in trace.layouts):
+        if layout.not_replayable:
+            return Doubt(
+                "The run reads other data than the reference, which may well be right. Its data "
+                f"cannot be given to the reference, since {layout.not_replayable}. {_SAME_BATCH}"
+            )
+    return None
+
+
+def reduction(
+    reference: Reference, kept: Trace, ranks: Sequence[int]
+) -> Literal["mean", "sum"] | Doubt:
+    """How the ranks' gradients must be combined, to be those of the reference's loss.
+
+    If each rank's loss is a mean over its own rows, it is as large as the reference's, and the
+    gradients must be averaged. If it is divided by a global count, they must be summed.
+    """
+    steps = range(min(reference.steps, kept.steps))
+    ours = sum(kept.ranks[rank].step(step).loss_size for rank in ranks for step in steps)
+    theirs = sum(record.loss_size for step in steps for record in reference.at(step).values())
+    if not ours or not theirs:
+        return "mean"
+    ratio = ours / theirs * reference.world_size
+    from_mean, from_sum = abs(math.log(ratio / len(ranks))), abs(math.log(ratio))
+    if from_mean <= min(from_sum, math.log(_SAME_SCALE)):
+        return "mean"
+    if from_sum <= math.log(_SAME_SCALE) and reference.world_size == 1:
+        return "sum"
+    return Doubt(
+        f"The run reads other data than the reference, and each rank's loss has "
+        f"{ratio / len(ranks):.2g} times the scale of the reference's. That may be a wrong "
+        f"normalisation, or only the other data. {_SAME_BATCH}"
+    )
+
+
+def other_schedule(
+    own: Reference, kept: Trace, first: Divergence | None, step: Step | None
+) -> Doubt | None:
+    """`own` is the reference on its own data. A larger batch makes an epoch fewer steps."""
+    if not first or not step or first.kind not in ("update", "setting"):
+        return None
+    if not own.stopped and not kept.stopped and own.steps == kept.steps:
+        return None
+    samples = [sample for group in step.samples.values() for sample in group]
+    if not all(settings.differing(sample.compared) == ["lr"] for sample in samples):
+        return None
+    return Doubt(
+        f"The gradients agree, and at step {step.number} the learning rates differ. The run reads "
+        "other batches, so a schedule that counts epochs rightly differs. Give the script a fixed "
+        "number of steps, and few enough that it runs to its end."
+    )
+
+
+def resumed_on_other_data(reference: Reference, legs: Sequence[Trace]) -> Divergence | Doubt:
+    """Only a reference that reads the same data can say where a resumed leg should go on."""
+    first = legs[0]
+    for leg in legs[1:]:
+        theirs_repeats = reference.data(leg.start) == reference.data(0)
+        if leg.steps and leg.start and leg.data(leg.start) == first.data(0) and not theirs_repeats:
+            text = (
+                "It reads the batch of its own step 0: data is repeated, because the position in "
+                "it was not restored."
+            )
+            return diverged(leg.start, "input", [reference.model], leg.ranks, 1.0, 0.0, text)
+    return Doubt(
+        "The run reads other data than the reference, so where its resume should go on is not "
+        f'known. Give the reference as many ranks, with --reference "{first.world_size}:".'
+    )
+
+
+def replayed(kept: Trace) -> str:
+    """The note for a run whose data was given to the reference."""
+    return (
+        f"the data, and any loss that is computed outside the model. The {kept.world_size} ranks "
+        "read other batches than the reference, which was trained on theirs. To test the loss too, "
+        f"{_SAME_BATCH[0].lower()}{_SAME_BATCH[1:]}"
+    )

@@ -1,0 +1,67 @@
+"""Verifying a run that rightly reads other data than the reference, by replaying its data."""
+
+from dataclasses import replace
+
+from shardcase.tracing.trace import Options
+from shardcase.verify.attempts import Attempt, Attempts
+from shardcase.verify.checks import data, forward
+from shardcase.verify.evidence import Step
+from shardcase.verify.findings import Doubt, Finding, diverged
+from shardcase.verify.launches import Launches
+from shardcase.verify.references import References
+from shardcase.verify.runs import Run
+
+
+class Replaying:
+    def __init__(self, launches: Launches, references: References, run: Run) -> None:
+        self._launches, self._references, self._run = launches, references, run
+        self._attempts = Attempts(launches, references, run)
+
+    def verify(self, first: Attempt) -> Attempt:
+        """`first` is the attempt in which the run was seen to read other data."""
+        own = first.reference
+        if len(self._run.legs) > 1:
+            return first.conclude(data.resumed_on_other_data(own, first.legs))
+        has_dropout = own.has_dropout or first.legs[0].has_dropout
+        options = Options(dropout=not has_dropout, steps=own.steps)
+        with self._launches.workspace() as files:
+            doing = f"{self._run.describe(0)} again, to keep its data"
+            keeping = replace(options, keep_passes=True)
+            kept = self._launches.trace("run", self._run.legs[0], files, keeping, doing=doing)
+        if doubt := data.not_replayable(kept):
+            return first.conclude(doubt)
+        ranks = data.distinct_ranks(kept)
+        options = replace(options, steps=kept.steps, replay=kept.options.folder, replay_ranks=ranks)
+        reference = self._references.replaying(replace(options, replay_weight=1 / len(ranks)))
+        reduction = data.reduction(reference, kept, ranks)
+        if isinstance(reduction, Doubt):
+            return first.conclude(reduction)
+        if reduction == "sum":
+            reference = self._references.replaying(options)
+        attempt = self._attempts.make(reference)
+        attempt.notes.append(data.replayed(kept))
+        result = attempt.result
+        doubt = data.not_replayable(*attempt.legs)
+        if doubt := doubt or data.other_schedule(own, kept, result.first, result.step):
+            attempt.conclude(doubt)
+        elif not attempt.result.findings:
+            attempt.result.findings += self._other_outputs(attempt)
+        return attempt
+
+    def _other_outputs(self, attempt: Attempt) -> list[Finding]:
+        """In a replay no gradient depends on the model's last output, so that is compared too."""
+        reference, leg, tolerance = attempt.reference, attempt.legs[0], attempt.tolerance
+        step = Step(reference, leg, leg.stop - 1)
+        compared = self._launches.outputs(reference, leg, step.number, step.number)
+        last = compared.modules[-1:]
+        if not last or last[0].error <= max(1e-4, tolerance.typical(step.number)):
+            return []
+        twin = self._references.twin(reference, tolerance.spacing)
+        step = Step(reference, leg, 0)
+        compared, noise = (self._launches.outputs(reference, side, 0, 0) for side in (leg, twin))
+        outputs = forward.with_tolerances(compared, noise, tolerance.least, tolerance.margin)
+        text = "The model returns other values."
+        found = diverged(
+            leg.stop - 1, "output", [reference.model], leg.ranks, last[0].error, 0, text
+        )
+        return [forward.locate(found, step, compared, outputs)]
