@@ -10,6 +10,7 @@ import pytest
 
 from shardcase._support import masking, ownership
 from shardcase._support.masking import masked, masked_document
+from shardcase.verify import runs
 
 HEX = "0123abcd" * 5
 HF = "hf_" + "MadeUp" * 6
@@ -97,7 +98,7 @@ def test_what_is_no_secret_stays(text):
 def test_the_projects_own_results_and_cases_have_no_false_mask():
     for path in [*ROOT.glob("cases/*/*.*"), *ROOT.glob("properties/*/*.*")]:
         text = path.read_text(encoding="utf-8")
-        assert masking._masked(text, code=path.suffix == ".py") == text, path
+        assert masked(text, code=path.suffix == ".py") == text, path
     results = json.loads((ROOT / "results" / "baseline-cpu" / "results.json").read_bytes())
     assert masked_document(results) == results
 
@@ -139,6 +140,17 @@ def test_a_folder_for_sharing_is_masked_and_its_code_still_compiles(tmp_path):
     with ownership.new_folder(tmp_path / "shared") as folder:
         (folder / "run.py").write_text(f"secret = 3 + 4\nlogin(key='{HEX}')\n")
     assert (tmp_path / "shared" / "run.py").read_text() == "secret = 3 + 4\nlogin(key='***')\n"
+
+
+def test_a_script_that_holds_a_configuration_file_is_masked(tmp_path):
+    code = "CONFIG = {'comet': {'api_key': '%s'}}\n"
+    ownership.write_new(tmp_path / "miniature.py", code % "made-up")
+    assert (tmp_path / "miniature.py").read_text() == code % "***"
+
+
+def test_a_runs_arguments_are_known_wherever_they_came_from():
+    runs.parse("2: --password second-one", ["--hf-token", "first-one"])
+    assert masked("first-one, second-one") == "***, ***"
 
 
 def test_no_command_stores_or_prints_a_secret(shardcase, write_case, tmp_path):

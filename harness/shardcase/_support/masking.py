@@ -112,10 +112,10 @@ def _words_of(text: str) -> list[str]:
         return text.split()
 
 
-def masked(text: str) -> str:
-    """The text with `***` in place of each secret."""
+def masked(text: str, *, code: bool = False) -> str:
+    """The text with `***` in place of each secret. In Python `code`, expressions are left alone."""
     _remember_environment()
-    return _masked(text)
+    return _masked(text, code=code)
 
 
 def masked_document(document: Any, then: Callable[[str], str] = str) -> Any:

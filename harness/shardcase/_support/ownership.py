@@ -27,7 +27,7 @@ from pathlib import Path
 
 from shardcase._support import paths
 from shardcase._support.files import write_atomically
-from shardcase._support.masking import mask_files
+from shardcase._support.masking import mask_files, masked
 from shardcase.errors import BadInput
 
 MARK = ".made-by-shardcase"
@@ -263,8 +263,9 @@ def place_new(draft: Path, path: Path) -> None:
 
 
 def write_new(path: Path, text: str) -> None:
+    """A file for the user to keep or share, so the secrets in it are masked."""
     refuse_if_taken(path)
-    write_atomically(path, text)
+    write_atomically(path, masked(text, code=path.suffix == ".py"))
 
 
 def keep_a_copy(path: Path) -> Path:

@@ -33,7 +33,6 @@ class Verify:
     ) -> list[VerifiedRun]:
         """As `shardcase verify`. A run that could not be told fails the test too."""
         __tracebackhide__ = True
-        masking.remember_arguments([*runs, reference, *arguments])
         request = command.Request.checked(
             Path(script),
             runs,

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from shardcase._support import ownership
-from shardcase._support.files import write_atomically
 from shardcase.diagnosis.checkpoints.description import Checkpoint
 from shardcase.environments.installer import Progress
 from shardcase.errors import BadInput, CouldNotRun
@@ -212,7 +211,7 @@ def _try(
     if script:
         ownership.write_new(script, tiny.script(answer.packages))
     if folder:
-        write_atomically(folder / Preflight.FILES[1], tiny.script(answer.packages))
+        ownership.write_new(folder / Preflight.FILES[1], tiny.script(answer.packages))
     answer.miniature = miniature.rows(launch, bench.run(tiny, answer))
     return None
 

@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from shardcase._support import masking
 from shardcase.errors import BadInput
 from shardcase.launch.options import MAX_WORLD_SIZE
 
@@ -45,6 +46,7 @@ def parse(text: str, shared: Sequence[str] = (), *, option: str = "--run") -> Ru
             words = shlex.split(arguments)
         except ValueError as error:
             raise BadInput(f"{option} {text!r}: {str(error).lower()}.") from None
+        masking.remember_arguments([*shared, *words])  # the script may print any of them
         legs.append(Leg(_checked(int(ranks), f"{option} {text!r}"), (*shared, *words)))
     return Run(text.strip(), tuple(legs))
 
