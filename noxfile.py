@@ -68,7 +68,7 @@ def bench_corpus(session: nox.Session) -> None:
 
 @nox.session
 def nightly(session: nox.Session) -> None:
-    """Everything that a night runs, then the report. Needs a GPU, or `-- --device cpu`."""
+    """Everything that a night runs, then the report. Without a GPU, it is emulated."""
     install(session, "test")
     session.run("python", ".ci/nightly.py", *session.posargs)
 

@@ -14,7 +14,9 @@ concurrency:
 
 jobs:
   gpu:
-    runs-on: [self-hosted, linux, gpu]
+    # Without a GPU, as with NIGHTLY_RUNNER set to ["ubuntu-latest"], the night is emulated.
+    runs-on: ${{ fromJSON(vars.NIGHTLY_RUNNER || '["self-hosted", "linux", "gpu"]') }}
+    # The steps' own limits add up to less, so the job is never cancelled before its upload.
     timeout-minutes: 360
     steps:
       - uses: actions/checkout@v4
@@ -28,15 +30,17 @@ jobs:
           echo "SHARDCASE_CACHE=$kept/cache" >> "$GITHUB_ENV"
           echo "NIGHTS=$kept/nights" >> "$GITHUB_ENV"
       - run: pip install nox
-      - run: nox -s nightly -- --root "$NIGHTS"
+      - run: nox -s nightly -- --root "$NIGHTS" --minutes 210
+        timeout-minutes: 230
       - name: GPU tests and slow tests
         if: ${{ !cancelled() }}
         run: nox -s tests -- tests -m "gpu or slow"
+        timeout-minutes: 110
       - name: Job summary
-        if: ${{ !cancelled() }}
+        if: ${{ always() }}
         run: cat "$NIGHTS/latest/summary.md" >> "$GITHUB_STEP_SUMMARY"
       - uses: actions/upload-artifact@v4
-        if: ${{ !cancelled() }}
+        if: ${{ always() }}
         with:
           name: nightly-${{ github.run_number }}
           path: ${{ env.NIGHTS }}/latest/
