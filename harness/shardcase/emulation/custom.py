@@ -15,6 +15,7 @@ import torch
 
 from shardcase.emulation import stand_ins
 from shardcase.emulation.limits import MissingKernel
+from shardcase.emulation.stand_ins.unbuilt import Unbuilt
 from shardcase.worker.startup import after_import
 
 _CUDA_LIBRARY = re.compile(r"-l(cudart|cublas|curand|cuda)")
@@ -23,6 +24,7 @@ _CUDA_LIBRARY = re.compile(r"-l(cudart|cublas|curand|cuda)")
 def watch() -> None:
     after_import("torch.utils.cpp_extension", _build_no_cuda_extension)
     after_import("triton.runtime", _launch_no_triton_kernel)
+    after_import("bitsandbytes.cextension", _load_no_bitsandbytes_kernel)
     _compile_without_inductor()
     stand_ins.watch()
 
@@ -57,6 +59,11 @@ def _launch_no_triton_kernel() -> None:
         raise MissingKernel(f"the Triton kernel {kernel.__name__}")
 
     runtime.JITFunction.run = runtime.Autotuner.run = refuse
+
+
+def _load_no_bitsandbytes_kernel() -> None:
+    """It calls them through ctypes. On a machine that has a GPU, they would really be launched."""
+    vars(sys.modules["bitsandbytes.cextension"])["lib"] = Unbuilt("bitsandbytes")
 
 
 def _compile_without_inductor() -> None:

@@ -23,10 +23,18 @@ def load(folder: str, cuda_version: str) -> None:
     # A program may start another environment's Python, where the library would crash.
     if (torch / "version.py").read_bytes() != Path(folder, TORCH).read_bytes():
         raise ImportError(f"{FOREIGN_TORCH}: {torch}")
-    ctypes.CDLL(str(torch / "lib" / "libtorch_cpu.so"))
+    ctypes.CDLL(str(root_of(torch) / "lib" / "libtorch_cpu.so"))
     native = ctypes.CDLL(str(Path(folder, FILE)))
     native.install(f" {' '.join(_check_themselves(torch))} ".encode())
     vars(sys.modules["torch.version"])["cuda"] = cuda_version
+
+
+def root_of(torch: Path) -> Path:
+    """The folder that has this torch's `lib` and `include`. conda keeps them in its prefix."""
+    for folder in (torch, *torch.parents):
+        if (folder / "include/ATen").is_dir() and (folder / "lib/libtorch_cpu.so").exists():
+            return folder
+    return torch
 
 
 def _check_themselves(torch: Path) -> list[str]:

@@ -19,6 +19,7 @@ _NEEDS = {
     ),
     r"undefined symbol: \w*(?:3c104cuda|2at4cuda)": "an extension that is linked against CUDA",
     r"module 'torch\._C' has no attribute '(_(?:cuda|cudnn|nccl)\w+)'": "torch._C.{}",
+    r"fatal error: (cu\w+\.h): No such file": "an extension that includes {}",
     r"NVML Shared Library Not Found|NVMLError_LibraryNotFound": "NVML",
     r"No such file or directory: 'nvidia-smi'": "nvidia-smi",
     rf"{FOREIGN_TORCH}: (.+)": "a second torch, in {}",

@@ -118,12 +118,12 @@ def _compiler() -> list[str]:
 
 
 def _compile(torch: Path, release: str | None, progress: Progress) -> Path:
-    version = (torch / "version.py").read_bytes()
+    version, root = (torch / "version.py").read_bytes(), library.root_of(torch)
 
     def build(folder: Path) -> None:
         command = [*_compiler(), "-std=c++20", "-O1", "-w", "-shared", "-fPIC", "-DUSE_DISTRIBUTED"]
         command += [str(_SOURCES / "library.cpp"), "-o", str(folder / library.FILE)]
-        command += ["-isystem", str(torch / "include"), "-L", str(torch / "lib")]
+        command += ["-isystem", str(root / "include"), "-L", str(root / "lib")]
         command += ["-ltorch_cpu", "-lc10", "-Wl,--no-undefined"]
         progress(f"Compiling the emulated GPU for torch {release} (first use, under a minute)")
         done = subprocess.run(command, capture_output=True, text=True, errors="replace")
@@ -146,7 +146,7 @@ def _compile(torch: Path, release: str | None, progress: Progress) -> Path:
 
     sources = [file.read_text(encoding="utf-8") for file in sorted(_SOURCES.iterdir())]
     # Two builds of one commit, such as pip's and conda's, differ in their size.
-    sizes = [file.stat().st_size for file in torch.glob("lib/libtorch_cpu.so")]
+    sizes = [file.stat().st_size for file in root.glob("lib/libtorch_cpu.so")]
     machine = platform.machine(), platform.libc_ver()
     return _once(digest(version.decode(), sizes, sources, _NVCC, machine), build)
 
