@@ -30,6 +30,7 @@ def first_result(changes):
         (BROKEN, UNBUILT, ["vanished"], True),
         (BROKEN, {**BROKEN, "verdict": "hung"}, ["broken"], True),
         ({"device": "cuda"}, {"device": "cpu"}, ["vanished"], True),
+        ({"device": "emulated"}, {"device": "cpu"}, ["vanished"], True),
         (COMPARED, {"checks": []}, ["vanished"], True),
         ({"checks": []}, COMPARED, [], False),
         (BROKEN, {}, ["fixed"], False),

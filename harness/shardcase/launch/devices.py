@@ -17,6 +17,8 @@ EMULATED_VARIABLES = {
     EMULATED: "1",
 }
 """For the server of an emulated session, whatever real GPUs the machine has or hides."""
+EMULATED_NOTE = "The GPUs were emulated: no real kernel ran, and NCCL was gloo."
+"""For every answer that was found on them."""
 
 
 def covers(declared: Sequence[str], device: Device) -> bool:

@@ -1,11 +1,13 @@
 """What changed between two run folders."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import permutations
 from typing import Literal, get_args
 
 from pydantic import Field
 
+from shardcase.errors import BadInput
 from shardcase.results.folder import Saved
 from shardcase.results.schema import Explored, Record, Result
 
@@ -41,7 +43,18 @@ class Comparison(Record):
     """The versions that changed in each environment, whether or not a verdict did."""
 
 
+def require_one_kind_of_gpu(runs: Sequence[Saved]) -> None:
+    """A run on the emulated GPU must neither vouch for a real one nor be blamed on it."""
+    for real, emulated in permutations(runs, 2):
+        if "cuda" in real.devices and "emulated" in emulated.devices - real.devices:
+            raise BadInput(
+                f"{real.folder} ran on a real GPU and {emulated.folder} on the emulated one, so "
+                "they are not compared. Name runs on the same kind of GPU."
+            )
+
+
 def compare(before: Saved, after: Saved) -> Comparison:
+    require_one_kind_of_gpu([before, after])
     parts = _results, _checks, _properties, _verified, _preflight
     changes = [change for part in parts for change in part(before, after)]
     if any(part.incomplete for part in after.documents) and not any(c.regression for c in changes):
@@ -113,6 +126,8 @@ def _is_slower(old: Result, new: Result) -> bool:
 def _no_longer_checked(old: Result, new: Result) -> str | None:
     if old.device == "cuda" and new.device != "cuda":
         return "it no longer runs on a GPU"
+    if old.device == "emulated" and new.device == "cpu":
+        return "it no longer runs on the emulated GPU"
     was, now = ({check.name for check in each.checks if check.could_fail} for each in (old, new))
     if was - now:
         return f"it no longer compares {', '.join(sorted(was - now))}"
@@ -180,6 +195,8 @@ def _no_longer_explored(old: Explored | None, new: Explored | None) -> str | Non
         return (new and new.problem) or "it was not explored"
     if old.device == "cuda" and new.device != "cuda":
         return "it no longer runs on a GPU"
+    if old.device == "emulated" and new.device == "cpu":
+        return "it no longer runs on the emulated GPU"
     was, now = ([tried.need for tried in each.tried if tried.need] for each in (old, new))
     if now and not was:
         return f"{len(now)} examples are now skipped: {now[0]}"

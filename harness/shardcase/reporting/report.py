@@ -16,8 +16,9 @@ from packaging.version import InvalidVersion, Version
 from shardcase._support import ownership
 from shardcase._support.files import write_atomically
 from shardcase.errors import BadInput
+from shardcase.launch.devices import EMULATED_NOTE
 from shardcase.reporting import preflight, verification
-from shardcase.reporting.comparison import Comparison, compare, described
+from shardcase.reporting.comparison import Comparison, compare, described, require_one_kind_of_gpu
 from shardcase.results.folder import Saved, load
 from shardcase.results.schema import Explored, Result, Tried
 from shardcase.worker.text import clipped, printable
@@ -233,6 +234,7 @@ def render(runs: Sequence[Saved], form: Literal["html", "md"]) -> str:
         keep_trailing_newline=True,
     )
     environment.filters.update(clipped=clipped, described=described, fenced=_fenced)
+    require_one_kind_of_gpu(runs)
     saved = runs[-1]
     comparison = cuda = None
     if len(runs) > 1:
@@ -247,6 +249,7 @@ def render(runs: Sequence[Saved], form: Literal["html", "md"]) -> str:
         **{each.__name__: each for each in (matrices, coverage, trends, tone_of, replay)},
         only_verified=saved.documents == [saved.verification],
         comparison=comparison,
+        emulated_note=EMULATED_NOTE,
         concerns=list(concerns(saved, comparison)),
         devices=sorted({part.device for part in saved.results if part.device}),
         cuda=cuda,

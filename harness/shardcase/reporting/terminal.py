@@ -12,6 +12,7 @@ from rich.text import Text
 from shardcase._support.masking import masked
 from shardcase._support.redaction import redacted
 from shardcase.corpus.loading import Case
+from shardcase.launch.devices import EMULATED_NOTE
 from shardcase.results.schema import (
     Change,
     Checked,
@@ -167,6 +168,8 @@ def print_check(console: Console, checked: Checked, cases: Sequence[Case]) -> No
             continue
         heading = (entry.case, "bold"), f" ({release}): ", (label, _STYLES[entry.status])
         console.print(Text.assemble(*heading), facts(rows), "", sep="")
+    if any(entry.device == "emulated" for entry in checked.results):
+        console.print(EMULATED_NOTE)
     upgrade = checked.upgrade is not None
     console.print(_statuses(checked.results, upgrade))
     counts = Counter(entry.status for entry in checked.results)

@@ -16,6 +16,7 @@ from shardcase._support.files import write_atomically
 from shardcase._support.masking import masked, masked_document
 from shardcase._support.redaction import public, redacted
 from shardcase.errors import BadInput
+from shardcase.launch.options import Device
 from shardcase.results.preflight import Preflight
 from shardcase.results.schema import (
     CaseRecord,
@@ -130,6 +131,14 @@ class Saved:
     @property
     def verified(self) -> list[VerifiedRun]:
         return self.verification.runs if self.verification else []
+
+    @property
+    def devices(self) -> set[Device]:
+        """Those on which anything here ran."""
+        miniatures = self.preflight.runs if self.preflight else []
+        parts: list[Result | Entry | Explored | VerifiedRun]
+        parts = [*self.results, *self.entries, *self.properties, *self.verified, *miniatures]
+        return {part.device for part in parts if part.device}
 
     @property
     def results(self) -> list[Result]:

@@ -258,6 +258,7 @@ class Entry(Record):
     symptom: Symptom
     packages: dict[str, str] = {}
     """Every version in the environment that ran."""
+    device: Device | None = None
     before: Status | None = None
     """With `--python` and `--with` together: its status without the upgrade."""
     version_before: str | None = None

@@ -78,6 +78,8 @@ class VerifiedRun(Record):
     errors: Errors | None = None
     holdings: Holdings | None = None
     device: Device | None = None
+    shares_gpus: bool = False
+    """Whether ranks shared a real GPU. Each is then a node of its own, with `LOCAL_RANK` 0."""
     seconds: float = 0
 
 

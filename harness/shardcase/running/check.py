@@ -152,6 +152,7 @@ def entry(planned: Plan, finished: Sequence[Finished]) -> Entry:
         version=packages.get(name_of(file.library), planned.version),
         symptom=file.symptom,
         packages=packages,
+        device=next((each.result.device for each in telling if each.result.device), None),
     )
 
 
