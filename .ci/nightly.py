@@ -135,7 +135,9 @@ def run_checks(night: Night, options: argparse.Namespace) -> None:
         runs = ["--run=2:", "--run=2: --wrap fsdp", "--run=4: --wrap fsdp"]
         night.step("verify", "shardcase", "verify", CUDA_SCRIPT, *runs, device, f"--out={out}")
         commands = ["tests/gpu/test_commands.py", "-m", "", "-k", night.device]
-        night.step("planted faults and miniatures", "pytest", "-q", *commands)
+        night.step("verify of a faulty script", "pytest", "-q", *commands)
+        miniatures = "tests/preflight/test_miniature.py::test_a_healthy_launch_is_equal"
+        night.step("preflight's miniatures", "pytest", "-q", "-m", "slow", miniatures)
     for launcher in ("fork", "spawn"):
         founding = ["--tag=founding", device, f"--launcher={launcher}", f"--out={out / launcher}"]
         night.step(f"founding cases, {launcher}", "shardcase", "run", *founding)

@@ -9,23 +9,25 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from shardcase.emulation.limits import unmet_need
 
-# The samples of these ask for what CUDA refuses too, or for another result than the CPU's.
-OTHERWISE_ON_CUDA = {}
-
 
 def _results(operator, sample, device):
     """What it returns, and the gradients of the arguments that want one."""
 
     def moved(tensor):
-        return tensor.detach().to(device, copy=True).requires_grad_(tensor.requires_grad)
+        """A leaf of its own. Some samples read beyond their view, so all the storage is copied."""
+        leaf = tensor.detach()
+        if device == "cpu" and tensor.storage_offset():
+            view = tensor.storage_offset(), tensor.shape, tensor.stride()
+            leaf = torch.empty(0, dtype=tensor.dtype).set_(tensor.untyped_storage().cpu(), *view)
+        elif device == "cpu":
+            leaf = leaf.to("cpu", copy=True)
+        return leaf.requires_grad_(tensor.requires_grad)
 
     def renamed(value):
         is_gpu = isinstance(value, str | torch.device) and str(value).startswith("cuda")
         return device if is_gpu else value
 
-    given = sample.input, sample.args, sample.kwargs
-    if device == "cpu":
-        given = tree_map_only(torch.Tensor, moved, given)
+    given = tree_map_only(torch.Tensor, moved, (sample.input, sample.args, sample.kwargs))
     first, args, kwargs = given
     output = operator(first, *map(renamed, args), **{k: renamed(v) for k, v in kwargs.items()})
     output = sample.output_process_fn_grad(output)
@@ -114,10 +116,7 @@ def test_the_samples_agree_with_the_cpu(emulated, every):
     """With -s, this prints the score."""
     ((counts, problems),) = emulated.run(_try_samples, 1, args=(every,), timeout=3000)
     print(dict(counts), *(f"{name}: {why}" for name, why in problems.items()), sep="\n")
-    unexplained = {
-        name: why
-        for name, why in problems.items()
-        if name not in OTHERWISE_ON_CUDA and not why.startswith("it needs")
-    }
-    assert unexplained == {}
-    assert counts["agree"] > 10 * counts["cannot run"]
+    # Sparse tensors are not emulated.
+    assert {name for name in problems if "sparse" not in name} == set()
+    assert counts["agree"] > 100 * counts["cannot run"]
+    assert counts["differ"] == 0

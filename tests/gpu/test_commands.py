@@ -1,4 +1,4 @@
-"""`verify` and `preflight` on GPUs. The night runs all of these on its device."""
+"""`verify` and `preflight` on GPUs. The night runs these on its device."""
 
 import json
 from pathlib import Path
@@ -23,20 +23,6 @@ ZERO = {
 }
 
 
-def _fsdp(version):
-    options = {"fsdp_version": version, "fsdp_auto_wrap_policy": "TRANSFORMER_BASED_WRAP"}
-    return {"distributed_type": "FSDP", "mixed_precision": "bf16", "fsdp_config": options}
-
-
-ACCELERATE = ["--with=accelerate==1.16.0", "--with=transformers==5.27.1", "--accelerate"]
-LAUNCHES = {
-    "ddp": ([], None),
-    "fsdp1": (ACCELERATE, _fsdp(1)),
-    "fsdp2": (ACCELERATE, _fsdp(2)),
-    "deepspeed": (["--with=deepspeed==0.20.3", "--deepspeed"], ZERO),
-}
-
-
 @pytest.fixture(params=["emulated", pytest.param("cuda", marks=pytest.mark.gpu)])
 def device(request):
     return request.param
@@ -51,17 +37,11 @@ def test_verify_tells_a_healthy_script_from_a_faulty_one(shardcase, device, prec
     assert found == [("equal", device), ("equal", device), ("diverges", device)], done.stdout
 
 
-@pytest.mark.parametrize(
-    "driver",
-    [pytest.param(name, marks=pytest.mark.slow if name != "ddp" else ()) for name in LAUNCHES],
-)
-def test_a_healthy_launchs_miniature_is_equal(shardcase, tmp_path, device, driver):
-    options, settings = LAUNCHES[driver]
+def test_a_healthy_launchs_miniature_is_equal(shardcase, tmp_path, device):
+    """tests/preflight/test_miniature.py has one for each engine and kind of parallelism."""
     (tmp_path / "config.json").write_text(json.dumps(MODEL))
-    if settings:
-        (tmp_path / "launch.json").write_text(json.dumps(settings))
-        options = [*options, "launch.json"]
-    common = ["--model=config.json", "--world-size=16", "--device", device, "--json"]
-    done = shardcase("preflight", *common, *options)
+    (tmp_path / "zero.json").write_text(json.dumps(ZERO))
+    launch = ["--model=config.json", "--deepspeed=zero.json", "--world-size=16"]
+    done = shardcase("preflight", *launch, "--device", device, "--json")
     found = {(run["verdict"], run["device"]) for run in done.json["runs"]}
     assert found == {("equal", device)}, done.stdout

@@ -14,6 +14,8 @@ _library = torch.library.Library("aten", "IMPL")
 
 
 def register() -> None:
+    for name in ("_use_cudnn_ctc_loss", "_use_cudnn_ctc_loss.Tensor"):
+        _library.impl(name, lambda *_: False, "CUDA")
     for module in (attention, normalisation, products, recurrent):
         kernels: dict[str, Callable[..., object]] = module.KERNELS
         for name, kernel in kernels.items():
