@@ -9,6 +9,7 @@ import pytest
 from shardcase.corpus.catalogue import load_catalogue
 from shardcase.errors import BadInput
 from shardcase.reporting.comparison import compare
+from shardcase.reporting.junit import junit
 from shardcase.reporting.report import render
 from shardcase.results.folder import load
 
@@ -43,7 +44,7 @@ def test_runs_on_a_real_and_an_emulated_gpu_are_not_compared(run_on):
 @pytest.mark.parametrize("device", ["emulated", "cuda"])
 def test_every_report_says_emulated(run_on, device):
     saved = run_on(device)
-    for text in (render([saved], "md"), render([saved], "html")):
+    for text in (render([saved], "md"), render([saved], "html"), junit(saved.run)):
         assert ("The GPUs were emulated" in text) == (device == "emulated")
 
 

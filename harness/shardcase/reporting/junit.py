@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from itertools import groupby
 from xml.etree import ElementTree
 
+from shardcase.launch.devices import EMULATED_NOTE
 from shardcase.reporting.verification import lines as lines_of
 from shardcase.results.schema import Result, Run
 from shardcase.results.verification import Verification
@@ -29,6 +30,7 @@ def verification_junit(verification: Verification) -> str:
         test = ElementTree.SubElement(
             suite, "testcase", classname=script, name=printable(run.run), time=str(run.seconds)
         )
+        _add_device(test, run.device)
         if run.verdict != "equal":
             lines = [printable(line) for line in lines_of(run)]
             tag = "error" if run.verdict == "could-not-tell" else "failure"
@@ -62,10 +64,17 @@ def _written(
     return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
 
 
+def _add_device(test: ElementTree.Element, device: str | None) -> None:
+    """A pass on the emulated GPU must not look like one on a real GPU."""
+    if device == "emulated":
+        ElementTree.SubElement(test, "system-out").text = EMULATED_NOTE
+
+
 def _add_result(suite: ElementTree.Element, result: Result) -> None:
     test = ElementTree.SubElement(
         suite, "testcase", classname=result.case, name=result.variant, time=str(result.seconds)
     )
+    _add_device(test, result.device)
     if result.as_expected:
         return
     tag = {"skipped": "skipped", "environment-error": "error"}.get(result.verdict, "failure")

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import PurePath
 
 from shardcase._support.wording import counted, rank_list
+from shardcase.launch.devices import EMULATED_NOTE
 from shardcase.results.verification import Divergence, Verification, VerifiedRun
 
 _PLACES = {
@@ -17,6 +18,11 @@ _PLACES = {
     "average": "the averaged weight",
     "saved-file": "the saved file",
 }
+SHARED_GPU = (
+    "Its ranks shared a GPU, so each ran as a node of its own, with LOCAL_RANK 0 and one visible "
+    "GPU. If the script takes them for one node, that may be the cause. To check, run it with "
+    "--device emulated or --device cpu."
+)
 _WIDEST_LABEL = 24
 BANDS = {
     "deep": (0.1, "under a tenth of the tolerance"),
@@ -42,6 +48,8 @@ def extent(run: VerifiedRun) -> str:
 
 def lines(run: VerifiedRun) -> list[str]:
     omitted = [f"Not compared: {note}" for note in run.not_compared]
+    if run.shares_gpus and run.verdict != "equal":
+        omitted.append(SHARED_GPU)
     if first := run.first:
         found = [f"diverges at step {first.step}, in {place(first)}, on {rank_list(first.ranks)}"]
         if first.tolerance:
@@ -63,6 +71,8 @@ def text(verification: Verification) -> str:
             found += [run.run, *(f"    {line}" for line in (first, *rest))]
         else:
             found += [run.run.ljust(width) + first, *(" " * width + line for line in rest)]
+    if any(run.device == "emulated" for run in verification.runs):
+        found.append(EMULATED_NOTE)
     return "\n".join([*found, *verification.notes])
 
 

@@ -12,7 +12,7 @@ from typing import Literal
 from shardcase._support import paths
 from shardcase._support.masking import masked
 from shardcase.corpus.loading import Case
-from shardcase.environments import installer, locks, pythons, store, torch_build
+from shardcase.environments import emulator, installer, locks, pythons, store, torch_build
 from shardcase.environments.interpreter import Interpreter, probe
 from shardcase.environments.spec import PYTHON, TORCH, Spec
 from shardcase.environments.variables import base_variables
@@ -46,6 +46,7 @@ def examine(cases: Sequence[Case], interpreter: Interpreter | None) -> Iterator[
     else:
         yield from _builder(cases)
     yield from _gpus(interpreter or _any_built(cases))
+    yield _emulated_gpu()
 
 
 def _loopback() -> Finding:
@@ -112,6 +113,14 @@ def _builder(cases: Sequence[Case]) -> Iterator[Finding]:
             yield Finding("index", "warning", detail)
         else:
             yield Finding("index", "ok", f"offers {build}")
+
+
+def _emulated_gpu() -> Finding:
+    try:
+        emulator.require_machine()
+    except CouldNotRun as error:
+        return Finding("emulated gpu", "warning", str(error))
+    return Finding("emulated gpu", "ok", "--device emulated has the compiler that it needs")
 
 
 def _gpus(interpreter: Interpreter | None) -> Iterator[Finding]:
