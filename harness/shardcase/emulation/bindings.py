@@ -39,6 +39,9 @@ class DeviceProperties:
     shared_memory_per_block_optin: int = 163 * 2**10
     shared_memory_per_multiprocessor: int = 164 * 2**10
     L2_cache_size: int = 40 * 2**20
+    clock_rate: int = 1_410_000
+    memory_clock_rate: int = 1_593_000
+    memory_bus_width: int = 5120
     is_integrated: int = 0
     is_multi_gpu_board: int = 0
     pci_device_id: int = 0
