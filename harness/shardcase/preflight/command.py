@@ -82,7 +82,7 @@ def preflight(
         if answer.problems and not arithmetic_only:
             why_not = _STOPPED
         if bench and tiny and not why_not:
-            why_not = _try(launch, tiny, bench, answer, script, folder.path)
+            why_not = _try(launch, tiny, bench, where, answer, script, folder.path)
         if why_not:
             answer.not_exercised.insert(0, f"No miniature ran, because {why_not}.")
             if script:
@@ -196,15 +196,24 @@ def _try(
     launch: Launch,
     tiny: Miniature,
     bench: "Bench",
+    where: Where,
     answer: Preflight,
     script: Path | None,
     folder: Path | None,
 ) -> str | None:
-    """Runs the miniature. Returns why it could not."""
+    """Runs the miniature, and returns why it could not."""
     try:
         bench.choose_backend(tiny)
     except NoMiniature as reason:
         return str(reason)
+    tiny = bench.run(tiny, answer)
+    chose_emulated = where.device == "auto" and bench.machine.device == "emulated"
+    if chose_emulated and answer.runs[-1].verdict == "could-not-tell":
+        why = str(answer.runs.pop().reason).partition("\n")[0]
+        answer.not_exercised.append(f"A GPU, since the emulated one gave no verdict: {why}")
+        bench.use("cpu")
+        tiny = bench.run(frameworks.engine(launch).miniature(launch, bench.machine), answer)
+    answer.miniature = miniature.rows(launch, tiny)
     answer.not_exercised += tiny.left_out
     if launch.accumulated is None:
         answer.warnings.append("The accumulation is not given, so 2 was tried. See --accumulation.")
@@ -212,7 +221,6 @@ def _try(
         ownership.write_new(script, tiny.script(answer.packages))
     if folder:
         ownership.write_new(folder / Preflight.FILES[1], tiny.script(answer.packages))
-    answer.miniature = miniature.rows(launch, bench.run(tiny, answer))
     return None
 
 

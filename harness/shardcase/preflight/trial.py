@@ -15,6 +15,7 @@ from shardcase.environments import emulator
 from shardcase.environments.installer import Progress
 from shardcase.environments.spec import Spec
 from shardcase.errors import CouldNotRun
+from shardcase.launch.options import DeviceChoice
 from shardcase.launch.pool import Shape
 from shardcase.preflight import asking, frameworks, scripts
 from shardcase.preflight.environment import Where, releases_of
@@ -30,6 +31,8 @@ from shardcase.verify.sides import Role, Side
 
 _LACKS_A_TOOL = re.compile(r"CUDA_HOME|\bnvcc\b|[Nn]inja|No module named")
 _LACKS_A_GPU = re.compile(r"CUDA|[Gg]loo.* (not |un)support|not implemented for|'CPU' backend")
+_OFFLINE = {"HF_HUB_OFFLINE": "1", "USE_HUB_KERNELS": "0"}
+"""A miniature downloads nothing. On a GPU, transformers would fetch kernels for every model."""
 
 
 def machine_failures(device: str) -> list[re.Pattern[str]]:
@@ -46,9 +49,29 @@ class Bench:
     """An environment with the libraries, whose server has imported them once for all launches."""
 
     def __init__(self, side: Side, timeout: float) -> None:
-        self.side, self._timeout = side, timeout
-        runtime = side.runner.runtime(self.spec, script=True)
+        spec = replace(side.spec, variables={**side.spec.variables, **_OFFLINE})
+        self.side, self._timeout = Side(side.runner, spec), timeout
+        self._look()
+
+    def use(self, device: DeviceChoice) -> None:
+        runner = self.side.runner
+        runner.close()
+        runner.settings = replace(runner.settings, device=device)
+        self._look()
+
+    def _look(self) -> None:
+        runtime = self.side.runner.runtime(self.spec, script=True)
         self.machine = Machine(releases_of(runtime.interpreter), runtime.device)
+
+    def prefer_emulated(self) -> None:
+        """With no GPU, the emulated one lets the launch's own options stay on, as a CPU cannot."""
+        runner = self.side.runner
+        try:
+            emulator.prepare(runner.runtime(self.spec, script=True).interpreter, runner.progress)
+        except CouldNotRun as error:
+            runner.progress(f"Using the CPU. {error}")
+        else:
+            self.use("emulated")
 
     @property
     def spec(self) -> Spec:
@@ -119,24 +142,10 @@ def bench(launch: Launch, where: Where, say: Progress) -> Iterator[Bench]:
         script = folder / "miniature.py"
         write_atomically(script, scripts.requirements_block(frameworks.engine(launch).requirements))
         with command.sides_for(script, where.python, where.given, (), where.device, say) as sides:
-            side = sides["run"]
-            if where.device == "auto" and _can_emulate(side):
-                side.runner.close()
-                side.runner.settings = replace(side.runner.settings, device="emulated")
-            yield Bench(side, where.timeout)
-
-
-def _can_emulate(side: Side) -> bool:
-    """With no GPU, the emulated one lets the launch's own options stay on, as a CPU does not."""
-    runtime = side.runner.runtime(preloading(side.spec), script=True)
-    if runtime.gpus:
-        return False
-    try:
-        emulator.prepare(runtime.interpreter, side.runner.progress)
-    except CouldNotRun as error:
-        side.runner.progress(f"Using the CPU. {error}")
-        return False
-    return True
+            made = Bench(sides["run"], where.timeout)
+            if where.device == "auto" and made.machine.device == "cpu":
+                made.prefer_emulated()
+            yield made
 
 
 def _may_be_rounding(run: VerifiedRun, tiny: Miniature) -> bool:

@@ -60,6 +60,17 @@ def batch(settings: Settings) -> Findings:
         )
     if settings.through_accelerate and accelerate.grid_size(launch, "sp") > 1:
         return  # accelerate replaces the batch with its own product
+    if settings.reads_batch_twice and file.get(BATCH) == AUTO:
+        yield Remark(
+            f"{file.place(BATCH)}: under AutoTP, stage 3 fails on any {BATCH} unless the model is "
+            "built under zero.Init. Leaving the key out is safe."
+        )
+    elif settings.reads_batch_twice and launch.batch:
+        fixed = [file.get(key) is not None for key in (MICRO_BATCH, ACCUMULATION)]
+        if all(fixed) or (launch.micro_batch and launch.accumulation):
+            text = f"under AutoTP, stage 3 holds {BATCH} first to all ranks, and then to dp."
+            yield _at(settings, BATCH, text, "Leave it out, since no value fits both.")
+            return
     if settings.autotp and launch.tp > 1 and launch.pp == 1:
         yield from arithmetic.batch(launch, settings.batch_ranks, "all ranks, AutoTP's too,")
     else:
@@ -142,10 +153,10 @@ def _zero(settings: Settings) -> Iterator[Problem]:
         text = "allgather_bucket_size is odd."
         yield _at(settings, f"{zero}allgather_bucket_size", text, "Use an even size.")
     scatters = str(settings.zero("reduce_scatter")).lower() != "false"
-    if stage == 2 and scatters:
+    if stage in (2, 3) and scatters:
         for key, usual in ("prescale_gradients", False), ("gradient_predivide_factor", 1):
             if file.get(key) not in (None, usual):
-                text = f"stage 2 refuses {key} together with reduce_scatter."
+                text = f"stage {stage} refuses {key} together with reduce_scatter."
                 yield _at(settings, key, text, "Remove it, or set reduce_scatter to false.")
 
 

@@ -82,6 +82,11 @@ class Settings:
         return launch.dp * launch.cp  # it has no context parallelism
 
     @property
+    def reads_batch_twice(self) -> bool:
+        """Stage 3 reads the file again as it partitions a model, once AutoTP's groups exist."""
+        return self.stage == 3 and self.autotp and self.launch.tp > 1
+
+    @property
     def universal(self) -> bool:
         return bool(self.file.flag("checkpoint.load_universal"))
 
@@ -113,8 +118,11 @@ class Settings:
         for_each_rank = max(1, (launch.batch or 0) // self.batch_ranks)
         micro = micro or max(1, for_each_rank // (steps or 1))
         steps = steps or max(1, for_each_rank // micro)
+        batch: int | None = launch.batch or micro * steps * self.batch_ranks
+        if self.reads_batch_twice:
+            batch = launch.batch
         return {
-            BATCH: launch.batch or micro * steps * self.batch_ranks,
+            BATCH: batch,
             MICRO_BATCH: micro,
             ACCUMULATION: steps,
             "gradient_clipping": 1.0,
