@@ -23,6 +23,7 @@ SPAWNS = """
 
     if __name__ == "__main__":
         ranks = int(sys.argv[1])
+        os.mkdir("output")
         mp.start_processes(main, args=(ranks,), nprocs=ranks, start_method=sys.argv[3])
         open("what-a-whole-run-saves")
 """

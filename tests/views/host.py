@@ -14,7 +14,8 @@ from pathlib import Path
 
 from shardcase.worker.views import linux
 
-NOBODY = 65534
+NOBODY = 54321
+"""Not 65534, which is what a user namespace shows for every owner that it does not know."""
 UNSHARE, SECCOMP = {"x86_64": (272, 317), "aarch64": (97, 277)}.get(platform.machine(), (0, 0))
 LANDLOCK = 444
 LACKS = {

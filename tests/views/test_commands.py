@@ -11,6 +11,8 @@ import pytest
 from shardcase.errors import BadInput
 from shardcase.launch import views
 
+from .host import NOBODY
+
 TRAIN = """
     import os, pathlib, sys, torch, torch.distributed as dist
     dist.init_process_group("gloo")
@@ -155,7 +157,7 @@ def test_a_project_with_another_disk_mounted_inside_it(machine, user):
             print(open(path).read())
         open("big.bin", "a")
     """)
-    options = "mode=755" if user == "same" else "uid=65534,gid=65534"
+    options = "mode=755" if user == "same" else f"uid={NOBODY},gid={NOBODY}"
     first, second = at.launch([name], [name], MOUNT=f"tmpfs:{at.project}/my data,set:{options}")
     lines = ["the only copy of a.txt!!", "!!", "the only copy of sub/b.txt!!", "!!"]
     assert second["log"].splitlines() == lines

@@ -73,6 +73,7 @@ class Launches:
         self._starts_own_ranks_from = MAX_WORLD_SIZE + 1
         """The fewest ranks for which the script was seen to start its own."""
         self._stand_ins: set[str] = set()
+        self._has_started_a_rank = False
         self._idle: tuple[Leg, str] | None = None
         """The last launch, and the end of what it printed, if it ended without a step."""
         self._read: set[str] = set()
@@ -212,11 +213,20 @@ class Launches:
             stop_if_it_asks_for_a_gpu=self._devices.undecided(role),
         )
         trial = side.runner.run(subject, seed)
-        if any(outcome.noted("starts_own_ranks") for outcome in trial.outcomes):
+        if not subject.starts_own_ranks and self._shows_own_ranks(trial):
             self._starts_own_ranks_from = phase.world_size
             side.runner.progress("The script starts its own ranks, so it is started only once")
             raise StartAgain(from_the_reference=role == "reference")
         return trial
+
+    def _shows_own_ranks(self, trial: Trial) -> bool:
+        if not trial.outcomes:
+            return False
+        outcome = trial.outcomes[-1]
+        # Two copies of such a script can get in each other's way before either starts a rank.
+        clashed = self._has_started_a_rank and outcome.failure and not outcome.noted("child_failed")
+        self._has_started_a_rank |= any(outcome.noted("started_by_the_program"))
+        return bool(outcome.noted("starts_own_ranks") or (clashed and len(outcome.seeds) > 1))
 
     def consider_imports(self, *traces: Trace) -> bool:
         """Start each rank afresh from now on, if what these imported needs that.

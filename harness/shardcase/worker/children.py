@@ -170,7 +170,10 @@ class Process:
         # A helper process may make a group of one, and the ranks' own group is not its concern.
         if not self._is_the_rank() and world_size > 1 and (rank, world_size) != expected:
             self._starts_own_ranks()
-        self._tell(joined=world_size)
+        multiprocessing = sys.modules.get("multiprocessing.process")
+        by_spawn = bool(multiprocessing and multiprocessing.parent_process())
+        by_torchrun = "TORCHELASTIC_ERROR_FILE" in os.environ and not self._is_the_rank()
+        self._tell(joined=world_size, started_by_the_program=by_spawn or by_torchrun)
 
     @contextlib.contextmanager
     def watched(self) -> Iterator[None]:

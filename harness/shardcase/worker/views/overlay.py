@@ -15,8 +15,10 @@ import re
 import shutil
 import stat
 import struct
+import sys
 import tempfile
 from collections.abc import Callable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -29,9 +31,9 @@ _DETACH = 2
 _MOUNT_SETATTR, _AT_RECURSIVE, _READ_ONLY = 442, 0x8000, 1
 _CAPABILITIES_VERSION = 0x20080522
 _KERNELS_OWN = ("/proc", "/sys", "/dev")
-_THE_SYSTEMS = ("/bin", "/boot", "/etc", "/lib", "/lib64", "/sbin", "/snap", "/usr")
 SHARED_MEMORY = "/dev/shm"
 _COPIED_BYTES = 1 << 20
+_ENTRIES_LOOKED_AT = 200
 
 
 def enter(view: View, meeting: str) -> None:
@@ -185,11 +187,11 @@ class _Tree:
 
     def _cover(self, path: str) -> None:
         """Make a folder that is shown read-only writable in private, as far as the kernel lets."""
-        if path in _KERNELS_OWN or self._needs_no_overlay(path):
+        if path in _KERNELS_OWN:
             return
         below = self._points_below(path)
         # Looking into an automounter's folder would mount all that it lists.
-        if self._kinds.get(path) == "autofs" or not _is_on_a_writable_disk(path):
+        if self._kinds.get(path) == "autofs" or not _could_take_a_write(path, below):
             for point in below:
                 self._cover(point)
         elif self._overlay(path, path, self._layer(path)):
@@ -198,11 +200,6 @@ class _Tree:
                     self._cover(point)
         elif below:
             self._cover_in_pieces(path)
-
-    def _needs_no_overlay(self, path: str) -> bool:
-        """Each overlay takes a millisecond or two, and a user writes nothing in these."""
-        is_near = any(f"{each}/".startswith(f"{path}/") for each in self._view.near)
-        return path in _THE_SYSTEMS and not is_near and not os.access(path, os.W_OK)
 
     def _cover_in_pieces(self, path: str) -> None:
         """Only root may lay an overlay on a folder with mounts below it, such as `/`."""
@@ -280,12 +277,25 @@ class _Tree:
         finally:
             for folder in folders:
                 os.close(folder)
+        # The kernel leaves it with no permissions, which makes removing the view slow.
+        os.chmod(os.path.join(work, "work"), stat.S_IRWXU)
         return True
 
 
-def _is_on_a_writable_disk(folder: str) -> bool:
-    readable = os.path.isdir(folder) and os.access(folder, os.X_OK)
-    return readable and not os.statvfs(folder).f_flag & os.ST_RDONLY
+def _could_take_a_write(folder: str, below: list[str]) -> bool:
+    """Each overlay takes a few milliseconds, and most of a machine's folders need none."""
+    if not (os.path.isdir(folder) and os.access(folder, os.X_OK)):
+        return False
+    if os.statvfs(folder).f_flag & os.ST_RDONLY:
+        return False
+    # Libraries try to write beside their own code, and expect the error that they usually get.
+    if below or os.access(folder, os.W_OK) or Path(sys.prefix).is_relative_to(folder):
+        return True
+    with contextlib.suppress(OSError), os.scandir(folder) as listing:
+        entries = list(islice(listing, _ENTRIES_LOOKED_AT))
+        is_all_foreign = all(is_foreign(each.stat(follow_symlinks=False)) for each in entries)
+        return len(entries) == _ENTRIES_LOOKED_AT or not is_all_foreign
+    return True
 
 
 def _is_quick_to_copy(entry: os.DirEntry[str]) -> bool:
