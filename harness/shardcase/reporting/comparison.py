@@ -253,7 +253,7 @@ def _verified(before: Saved, after: Saved) -> Iterator[Change]:
 def _preflight(before: Saved, after: Saved) -> Iterator[Change]:
     """A launch that has always had a problem is no news. One that gains another is."""
     old, new = before.preflight, after.preflight
-    was, now = old and old.verdict, new and new.verdict
+    was, now = (each.verdict if each else None for each in (old, new))
     # Releases, line numbers and measured errors move, while the problem stays the same.
     numbers = re.compile(r"\S*\d\S*")
     seen = {numbers.sub("", each.explanation) for each in (old.problems if old else ())}

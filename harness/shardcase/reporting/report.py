@@ -89,7 +89,7 @@ def concerns(saved: Saved, comparison: Comparison | None) -> Iterator[Concern]:
     changes = {c.name: c for c in comparison.changes if c.regression} if comparison else {}
     if launch := saved.preflight:
         change = changes.pop("preflight", None)
-        packages = change and described(change.packages)
+        packages = described(change.packages) if change else None
         for problem in launch.problems:
             detail = f"{problem.explanation} Remedy: {problem.remedy}"
             yield Concern("preflight", "problem", detail, packages=packages)
