@@ -80,6 +80,7 @@ CONVERTED = Layout("serving", "1: --form converted")
 MERGED = Layout("serving", "1: --form merged", "--dropout 0.1")
 INT8 = Layout("serving", "1: --form int8")
 INT4 = Layout("serving", "1: --form int4")
+DEQUANTISED = Layout("serving", "1: --form dequantised")
 ROWS = Layout("serving", "2: --form rows")
 BATCHES = Layout("serving", "2: --form batches")
 
@@ -99,6 +100,7 @@ HEALTHY = [
     *(ZERO2, ZERO3, ZERO_RESUMED, TRAINER, TRAINER_RESUMED, ACCELERATE, LIGHTNING),
     *(BATCH_NORM, ROUTER, AVERAGED, KEPT_RESUMED, BEST, GATHERED, DISTRIBUTED, PARTITIONED),
     *(LOCAL_SGD, WITH_DROPOUT, SPLIT, CONVERTED, MERGED, INT8, INT4, ROWS, BATCHES),
+    DEQUANTISED,
     Layout("keeping", "2:", f"--average rank0 {SAVE}"),
     Layout("serving", "2: --form vocabulary"),
     Layout("serving", "2: --form split --compiled"),
@@ -183,6 +185,10 @@ KEPT = [
     Fault(KEPT_RESUMED, "average-lost", 2, "average"),
     Fault(AVERAGED, "average-too-often", 1, "average"),
     Fault(BEST, "best-not-copied", 3, "final-weights"),
+    Fault(BEST, "best-on-one-rank", 3, "final-weights", says="ranks' copies differ"),
+    Fault(Layout("keeping", "2:", "--clip 100"), "other-limit", 0, "setting", says="norm of 200"),
+    Fault(GATHERED, "saved-ungathered", 3, "saved-file", says="not gathered"),
+    Fault(DEQUANTISED, "scale-off", 0, "output", "blocks.1.mlp.up"),
     Fault(ROUTER, "changed-at-the-end", 3, "final-weights", "norm.weight"),
     Fault(GATHERED, "saved-one-shard", 3, "saved-file", "{dir}/last.pt", says="not gathered"),
     Fault(GATHERED, "saved-stale", 3, "saved-file", says="other values"),

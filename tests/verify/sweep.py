@@ -1,11 +1,12 @@
 """Verifying the planted layouts in this process, with one warm server for each environment."""
 
+import json
 import re
 import shlex
 import sys
 from dataclasses import replace
 
-from planted import PACKAGES, SCRIPTS
+from planted import PACKAGES, SCRIPTS, Layout
 
 from shardcase.environments.installer import silent
 from shardcase.environments.spec import Spec
@@ -21,6 +22,8 @@ PRELOAD = {
     "with_accelerate": ["accelerate"],
     "with_lightning": ["lightning"],
 }
+
+REPORTS = json.loads((SCRIPTS.parent / "reports" / "manifest.json").read_bytes())
 
 
 class Bench:
@@ -55,6 +58,12 @@ class Bench:
             launcher="fork" if layout.script in PACKAGES else None,
         )
         return command.verify(request, {"reference": side, "run": side}).document.runs
+
+    def report(self, entry):
+        """The sound twin of a script in `reports/`, and then the faulty run."""
+        layout = Layout(f"../reports/{entry['script'][:-3]}", entry["run"], "", entry["reference"])
+        sound = " ; ".join(f"{leg} --fixed" for leg in entry["run"].split(" ; "))
+        return self.verify(layout, [sound, entry["run"]])
 
 
 def caught(fault, run):

@@ -14,6 +14,7 @@ from shardcase.tracing.trace import (
     Difference,
     Layout,
     Measurement,
+    ProbeInfo,
     Resemblance,
     Settings,
     StepRecord,
@@ -218,6 +219,27 @@ def test_a_spare_copy_may_be_left_behind_only_while_another_agrees(reference, le
 @pytest.mark.parametrize(("name", "is_found"), [("fixed", False), ("moving", True)])
 def test_only_a_constant_may_describe_a_rank_s_part(reference, leg, name, is_found):
     measure(leg, 2, 1, name, 1.0, certain=False)
+    assert bool(findings(reference, leg)) is is_found
+
+
+@pytest.mark.parametrize(
+    ("keeper", "other", "is_found"),
+    [
+        ("load evaluate", "", False),
+        ("evaluate load save", "evaluate", False),
+        ("save", "", False),
+        ("load", "", True),
+        ("save load evaluate save", "evaluate", True),
+    ],
+)
+def test_only_a_rank_that_goes_on_alone_may_choose_other_weights(
+    reference, leg, keeper, other, is_found
+):
+    reference.layouts[0].probes["final-weights"] = ProbeInfo("final weight")
+    for rank, (acts, error) in enumerate([(keeper, 0.0), (other, 0.1)]):
+        leg.ranks[rank].layout.last_acts = acts.split()
+        measured = Measurement("final-weights", "0.weight", off_by(error), spare=True)
+        leg.at(3)[rank].measurements.append(measured)
     assert bool(findings(reference, leg)) is is_found
 
 

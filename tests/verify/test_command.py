@@ -34,7 +34,7 @@ def test_the_tutorial(shardcase, tmp_path):
     page = (tmp_path / "out" / "report.html").read_text()
     assert "On 2 ranks, train.py differs from the reference at step 0, in the gradient of" in page
     assert page.count('<table class="heat') == 3
-    assert '<td class="far" title="1.norm, step 0' in page
+    assert '<td class="far" title="1.norm.weight, step 0' in page
     assert lost["holdings"]["name"] == "0.down"
     assert [rank["blocks"] for rank in lost["holdings"]["ranks"]] == [
         [[0, 32, 0, 32]],
@@ -84,6 +84,9 @@ def test_arguments_are_kept_as_typed():
         ("for name in set(names): reduce(name)", True),
         ("decayed = set(a) - b\ngroup = [p[n] for n in decayed]", True),
         ("seed = hash(name)", True),
+        ("def names(model): return {name for name in model}", True),
+        ("self.names = a.keys() & b.keys()\nreduce_all(self.names)", True),
+        ("seen = set()\nseen.add(1)\nassert len(seen) and seen <= {1, 2}", False),
         ("for letter in sorted(set(text)): pass", False),
         ("skip = {'a', 'b'}\nif name in skip: pass", False),
     ],

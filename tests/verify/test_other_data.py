@@ -55,3 +55,12 @@ def test_what_a_replay_cannot_decide_is_not_called_a_fault(bench, run, shared, r
     (verified,) = bench.verify(Layout("own_data", run, shared))
     assert verified.verdict == "could-not-tell", lines(verified)
     assert reason in verified.reason
+
+
+@slow
+@pytest.mark.parametrize("reference", ["1:", "2:"])
+def test_a_trainer_s_own_module_may_stand_around_the_model(bench, reference):
+    ranks = 2 * int(reference[0])
+    layout = Layout("with_lightning", f"{ranks}:", "--per-rank --accumulate 2", reference)
+    (verified,) = bench.verify(layout)
+    assert (verified.verdict, verified.compared) == ("equal", 1), lines(verified)

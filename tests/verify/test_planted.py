@@ -28,7 +28,16 @@ IN_CI = {
     "pipeline layer-dropped",
     "flat_partitions stale-partition",
     "experts clamped-on-one-rank",
+    "keeping --batch-norm --average dict --save {dir} 2: --stop 2 ; 1: --resume {dir}",
+    "keeping --sgd 2: --wrap weights",
     "keeping buffers-lost",
+    "keeping average-too-often",
+    "keeping best-on-one-rank",
+    "keeping saved-ungathered",
+    "keeping eval-mode",
+    "serving 1: --form converted",
+    "serving same-columns",
+    "serving nibbles-swapped",
 }
 ALSO_IN_BF16 = {
     "tensor_parallel --clip 0.1 --tied 2: --tp 2 --sequence",

@@ -25,10 +25,10 @@ SHARED_GPU = (
 )
 _WIDEST_LABEL = 24
 BANDS = {
-    "deep": (0.1, "under a tenth of the tolerance"),
-    "within": (1.0, "within it"),
-    "over": (100.0, "up to 100 times over"),
-    "far": (math.inf, "more"),
+    "deep": (0.1, "far within tolerance"),
+    "within": (1.0, "within"),
+    "over": (100.0, "over"),
+    "far": (math.inf, "100 times over"),
 }
 """The colours of the chart of errors: the largest ratio of each, and its words in the legend."""
 
@@ -100,18 +100,20 @@ def answer(verification: Verification) -> str:
 
 
 def title(run: str, script: str = "") -> str:
-    """A run's text in words, such as `On 2 ranks with --tp 2, train.py`."""
-    legs = []
-    for leg in re.split(r";\s*(?=\d+\s*:)", run):
+    """A run's text in words, such as `On 2 ranks with --tp 2`, and then the script if given."""
+    texts, legs = re.split(r";\s*(?=\d+\s*:)", run), []
+    is_short = len(texts) == 1 and len(run) <= _WIDEST_LABEL
+    for leg in texts:
         ranks, _, arguments = (part.strip() for part in leg.partition(":"))
-        words = f"on {ranks} rank" if ranks == "1" else f"on {ranks} ranks"
-        if arguments and (not script or len(run) <= 2 * _WIDEST_LABEL):
-            words += f" with {arguments}"
-        legs.append(words)
-    sentence = f"O{' and then '.join(legs)[1:]}"
+        legs.append(f"{ranks} rank" if ranks == "1" else f"{ranks} ranks")
+        if arguments and (is_short or not script):
+            legs[-1] += f" with {arguments}"
+    words = f"On {legs[0]}"
+    if len(legs) > 1:
+        words = f"Started on {' and continued on '.join(legs)}"
     if script:
-        return f"{sentence}, {script}"
-    return sentence
+        return f"{words}, {script}"
+    return words
 
 
 def band(ratio: float) -> str:

@@ -8,6 +8,7 @@ compared, each rank with its own, so that both sides start every backward pass f
 
 import dataclasses
 import math
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -55,11 +56,12 @@ def _gradients(folder: Path, step: int, number: int) -> dict[int, Tensor]:
 
 
 class Replay:
-    """Stands around the model's outermost call. `forward` is traced, and `unseen` is not."""
+    """Stands around each call of the model. `forward` is traced, and `unseen` is not."""
 
     def __init__(self, scene: Scene) -> None:
         self._scene, self._options = scene, scene.options
         self._delivered_in: int | None = None
+        self._passes: Counter[int] = Counter()
 
     @cached_property
     def _folders(self) -> dict[int, Path]:
@@ -67,21 +69,21 @@ class Replay:
         return {rank: own.folder for rank, own in storage.read_ranks(self._options.replay).items()}
 
     def call(self, module: nn.Module, inputs: Inputs, forward: Forward, unseen: Forward) -> Any:
+        step = self._scene.step
+        number = self._passes[step]
+        self._passes[step] += 1
         if self._options.keep_passes:
-            return self._keep(module, inputs, forward)
+            return self._keep(module, inputs, forward, number)
         if self._options.replay_ranks:
             return self._stand_in(module, inputs, forward, unseen)
-        return self._repeat(inputs, forward)
+        return self._repeat(inputs, forward, number)
 
     def _refuse(self, reason: str) -> None:
         self._scene.layout.not_replayable = self._scene.layout.not_replayable or reason
 
-    def _keep(self, module: nn.Module, inputs: Inputs, forward: Forward) -> Any:
-        scene = self._scene
-        step, number = scene.step, scene.record.passes
-        if scene.names.modules.get("") is not module:
-            self._refuse("it calls several models, or the parts of one")
-        elif any(isinstance(leaf, Tensor) and leaf.requires_grad for leaf in tree_leaves(inputs)):
+    def _keep(self, module: nn.Module, inputs: Inputs, forward: Forward, number: int) -> Any:
+        scene, step = self._scene, self._scene.step
+        if any(isinstance(leaf, Tensor) and leaf.requires_grad for leaf in tree_leaves(inputs)):
             self._refuse("the model's input has a gradient, as in a pipeline")
         elif any(_mixes_rows(inner) for inner in module.modules()):
             self._refuse("batch norm makes each row's result depend on the others")
@@ -95,9 +97,8 @@ class Replay:
 
         return _with_hooks(forward(inputs), write)
 
-    def _repeat(self, inputs: Inputs, forward: Forward) -> Any:
-        scene = self._scene
-        folder, step, number = self._folders[scene.rank], scene.step, scene.record.passes
+    def _repeat(self, inputs: Inputs, forward: Forward, number: int) -> Any:
+        folder, step = self._folders[self._scene.rank], self._scene.step
         if not _inputs_file(folder, step, number).exists():
             return forward(inputs)
         kept, gradients = (
@@ -120,10 +121,19 @@ class Replay:
         step = self._scene.step
         if not _inputs_file(self._folders[self._options.replay_ranks[0]], step, 0).exists():
             return forward(own)  # the run has ended, and this step will not be taken
+        redirected = vars(module).get("forward")
+
+        def again(inputs: Inputs) -> Any:
+            """Lightning points `forward` at its training step for one call only."""
+            result = forward(inputs)
+            if redirected is not None:
+                vars(module)["forward"] = redirected
+            return result
+
         pairs = []
         if self._delivered_in != step:
             for rank in self._options.replay_ranks:
-                pairs += self._passes_of(self._folders[rank], step, forward)
+                pairs += self._passes_of(self._folders[rank], step, again)
         result = self._without_effect(module, lambda: unseen(own))
         outputs = _outputs(result)
         if not outputs:

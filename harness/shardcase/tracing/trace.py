@@ -68,6 +68,8 @@ class Options:
     """Keep each pass's inputs and its outputs' gradients, so that they can be replayed."""
     replay: str | None = None
     """The trace of a launch that kept them."""
+    replay_module: str | None = None
+    """The model whose passes are kept or replayed. A trainer's own module may be around it."""
     replay_ranks: list[int] = field(default_factory=list)
     """Whose passes the reference replays. With none, each rank replays its own."""
     replay_weight: float = 1.0
@@ -182,6 +184,19 @@ class Call:
     """The first floating-point tensor that it returned."""
     more_outputs: dict[str, Activation] = field(default_factory=dict)
     """The model's other results, which are kept where the outputs decide."""
+
+
+@dataclass
+class Evaluation:
+    """One call of any model after the last update."""
+
+    data: int
+    """A checksum of its inputs."""
+    output: Activation
+    model: str
+    """Its class."""
+    is_new: bool
+    """Whether it shares no weight with the model that was trained, as after a reload."""
 
 
 @dataclass
@@ -407,6 +422,8 @@ class StepRecord:
     """`training`, for each module whose code reads it."""
     clipped: list[float] = field(default_factory=list)
     """What each call that clips gradients multiplied them by."""
+    clip_limits: list[float] = field(default_factory=list)
+    """The `max_norm` of each of those calls."""
     loss_size: float = 0.0
     """Where passes are kept or replayed, a measure of how the script scales its own loss."""
     communicated: bool = False
@@ -466,6 +483,10 @@ class Layout:
     steps: int = 0
     stopped: bool = False
     """Whether we ended the script."""
+    last_acts: list[Literal["evaluate", "load", "save"]] = field(default_factory=list)
+    """What it did with the model after its last update."""
+    evaluations: list[Evaluation] = field(default_factory=list)
+    """The last few."""
     model: str = ""
     """The class of the outermost module."""
     spacing: float = 0.0

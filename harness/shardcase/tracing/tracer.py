@@ -16,7 +16,7 @@ import sys
 import weakref
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 from unittest.mock import patch
 
 import torch
@@ -53,12 +53,14 @@ class Tracer:
         self._options = options
         self._names = Names()
         self._modules = Modules(self, self._names, options)
-        self._written = WrittenFiles(options.folder)
+        self._written = WrittenFiles(options.folder, lambda: self._acted("save"))
         self._probes: list[probes.Probe] = []
         self._adopter: Adopter | None = None
         self._place = _place()
         self._compiled = False
         self._evaluations = 0
+        self._weights_before = 0
+        """How many weights had been seen as this step began."""
         self._groups: list[list[weakref.ref[Tensor]]] = []
         self._positions: dict[int, tuple[int, Tensor]] = {}
         self._order = itertools.count(1)
@@ -173,10 +175,17 @@ class Tracer:
     # The forward pass.
 
     def evaluating(self) -> None:
+        self._acted("evaluate")
         self._evaluations += 1
         may_stop = self._options.steps is not None or self._options.stops_by_itself
         if may_stop and not self._groups and self._evaluations > _MOST_EVALUATIONS:
             raise _Enough
+
+    def evaluated(self, call: ModuleCall) -> None:
+        if self._positions:
+            with self.guarded():
+                for probe in self._probes:
+                    probe.evaluated(call)
 
     def module_called(self, call: ModuleCall) -> None:
         if call.outermost:
@@ -207,8 +216,10 @@ class Tracer:
         if self._adopter and not self._positions:
             self._adopter.take_initial_weights()
         if not scene.record.passes:
+            self._weights_before = len(scene.weights.all)
             for probe in self._probes:
                 probe.step_begins()
+        self._acted("evaluate")  # unless an update follows
         scene.record.passes += 1
 
     def dropout_applied(self, values: Tensor, rate: float) -> None:
@@ -246,9 +257,10 @@ class Tracer:
                 if self._adopter:
                     self._adopter.take_initial_weights()
 
-    def clipped(self, coefficient: float) -> None:
+    def clipped(self, coefficient: float, limit: float) -> None:
         with self.guarded():
             self._scene.record.clipped.append(coefficient)
+            self._scene.record.clip_limits.append(limit)
 
     @property
     def _resuming(self) -> bool:
@@ -257,6 +269,7 @@ class Tracer:
 
     def loading(self) -> None:
         """What ran before the checkpoint is loaded was a dry run, on other weights."""
+        self._acted("load")
         if self._resuming and self._has_begun:
             self._scene.weights.forget()
             self._open_record()
@@ -289,7 +302,8 @@ class Tracer:
         They do so before any forward pass, or with no learning rate just before they load it.
         """
         scene = self._scene
-        idle = self._resuming and not any(settings.values.get("lr") for _, settings in stepped)
+        rates = [settings.values.get("lr") for _, settings in stepped]
+        idle = self._resuming and rates and not any(rates)
         if idle or not scene.record.passes:
             gradients = (getattr(t, optimizers.gradient_attribute(t)) for t, _ in stepped)
             if all(tensors.is_zero(tensors.flat(gradient)) for gradient in gradients):
@@ -331,6 +345,7 @@ class Tracer:
     def after_update(self, *, communicated: bool, spacing: float) -> None:
         with self.guarded():
             scene = self._scene
+            scene.layout.last_acts.clear()
             scene.record.communicated |= communicated
             scene.layout.optimizer_spacing = max(scene.layout.optimizer_spacing, spacing)
             for probe in self._probes:
@@ -367,6 +382,10 @@ class Tracer:
         """The record after the last step holds the end, and any forward pass with no update."""
         if self._step_is_taken:
             self._end_step()
+        elif ended and self._positions and self._scene.record.passes:
+            # Passes that no update followed were an evaluation, perhaps of other weights.
+            self._scene.weights.forget(self._weights_before)
+            self._open_record()
         if ended:
             for probe in self._probes:
                 probe.script_ended()
@@ -375,6 +394,10 @@ class Tracer:
         layout.compiled = self._compiled
         layout.model = layout.model or type(self._names.modules.get("")).__name__
         self._side.describe()
+
+    def _acted(self, act: Literal["evaluate", "load", "save"]) -> None:
+        if self._positions:
+            self._scene.layout.last_acts.append(act)
 
     def _note_written_files(self) -> None:
         _, rank, _ = self._place if self._has_begun else _place()

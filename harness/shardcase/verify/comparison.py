@@ -23,6 +23,7 @@ _IN_A_STEP: tuple[Check, ...] = (
     gradients.check_clipping,
     updates.check,
     settings.check_optimizer,
+    settings.check_clipping,
     weights.check_all_placed,
     gradients.check_noise,
 )

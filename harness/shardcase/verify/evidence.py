@@ -133,7 +133,8 @@ class Reference(Trace):
     def to_follow(self) -> Options:
         """The options for a run beside this one."""
         own = self.options
-        return Options(reference=own.folder, dropout=own.dropout, replay=own.replay)
+        options = Options(reference=own.folder, dropout=own.dropout)
+        return replace(options, replay=own.replay, replay_module=own.replay_module)
 
     @property
     def to_repeat(self) -> Options:

@@ -4,14 +4,17 @@ To make two sides comparable we turn dropout off, replace gradients and run unco
 those could hide a fault, so each has a check here that goes with it.
 """
 
+import re
 from dataclasses import replace
 
 from shardcase._support.wording import counted
+from shardcase.tracing.afterwards.answers import Evaluations
 from shardcase.verify import saving
 from shardcase.verify.attempts import Attempt, Attempts
-from shardcase.verify.checks import gradients, randomness, tensors
+from shardcase.verify.checks import evaluation, gradients, randomness, tensors
 from shardcase.verify.comparison import compare
-from shardcase.verify.findings import Doubt, Finding, NoTrace, when_compiled
+from shardcase.verify.evidence import Reference, Trace
+from shardcase.verify.findings import Doubt, Finding, NoTrace, diverged, when_compiled
 from shardcase.verify.launches import Launches
 from shardcase.verify.references import References
 from shardcase.verify.replaying import Replaying
@@ -35,7 +38,7 @@ class Procedure:
             elif first.kind != "input" and (text := randomness.other_masks(step)):
                 first.explanation = [text]
         attempt = self._with_own_gradients(attempt)
-        for conclude in (self._unfinished, self._saved_files, self._unmatched, self._compiled):
+        for conclude in (self._unfinished, self._kept_model, self._unmatched, self._compiled):
             if not attempt.result.findings:
                 attempt.result.findings += conclude(attempt)
         return attempt
@@ -111,11 +114,54 @@ class Procedure:
             taken = counted(last.stop, "step")
         else:
             return []
+        if self._should_end_with(reference):
+            text = (
+                f"After its resume the run took {taken}, and the reference {reference.steps}: it "
+                "did not go on from the step at which it was saved."
+            )
+            step, names = (
+                min(last.stop, reference.steps),
+                reference.names(sorted(reference.trained)),
+            )
+            return [diverged(step, "final-weights", names, last.ranks, 1.0, 0.0, text)]
         reason = (
             f"The run took {taken} and the reference {reference.steps}. They agree as far as both "
             f"went. Give both the same number, or pass --steps {min(last.stop, reference.steps)}."
         )
         return [Doubt(reason)]
+
+    def _should_end_with(self, reference: Reference) -> bool:
+        """Whether a resumed leg was given nothing that could rightly change its length."""
+        last, own = self._run.legs[-1], self._references.leg
+        if len(self._run.legs) == 1 or last.ranks != own.ranks or reference.stopped:
+            return False
+        different = set(last.arguments) ^ set(own.arguments)
+        return not any(re.search(r"(^|=)[\d.e]+$", word) for word in different)
+
+    def _kept_model(self, attempt: Attempt) -> list[Finding]:
+        """What the run saved, and what the model that it evaluates in the end returns."""
+        reference, last = attempt.reference, attempt.legs[-1]
+        evaluations = Evaluations()
+        if evaluation.both_evaluate(reference, last):
+            words = ["evaluations", reference.folder, last.folder]
+            evaluations = self._launches.ask(Evaluations, words)
+        differs = evaluation.check(evaluations, last, attempt.tolerance)
+        findings = self._saved_files(attempt)
+        if findings and self._exports_otherwise(evaluations, last):
+            findings = []
+            attempt.notes.append(
+                "the saved files, which the run writes in another form. The outputs of the model "
+                "that it loads from them were compared in their place."
+            )
+        if differs:
+            findings.append(differs)
+        return findings
+
+    def _exports_otherwise(self, evaluations: Evaluations, last: Trace) -> bool:
+        """A run may be asked to merge or convert what it saves, and then the outputs decide."""
+        has_options = set(self._run.legs[-1].arguments) - set(self._references.leg.arguments)
+        reloads = any("save" in layout.last_acts[:-1] for layout in last.layouts)
+        return bool(has_options) and reloads and evaluations.of_a_new_model
 
     def _saved_files(self, attempt: Attempt) -> list[Finding]:
         reference = attempt.reference

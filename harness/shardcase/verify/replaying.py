@@ -23,7 +23,10 @@ class Replaying:
         if len(self._run.legs) > 1:
             return first.conclude(data.resumed_on_other_data(own, first.legs))
         has_dropout = own.has_dropout or first.legs[0].has_dropout
-        options = Options(dropout=not has_dropout, steps=own.steps)
+        model = data.one_model(own, first.legs[0])
+        if isinstance(model, Doubt):
+            return first.conclude(model)
+        options = Options(dropout=not has_dropout, steps=own.steps, replay_module=model)
         with self._launches.workspace() as files:
             doing = f"{self._run.describe(0)} again, to keep its data"
             keeping = replace(options, keep_passes=True)
@@ -39,7 +42,7 @@ class Replaying:
         if reduction == "sum":
             reference = self._references.replaying(options)
         attempt = self._attempts.make(reference)
-        attempt.notes.append(data.replayed(kept))
+        attempt.notes.append(data.replayed(own, kept, ranks))
         result = attempt.result
         doubt = data.not_replayable(*attempt.legs)
         if doubt := doubt or data.other_schedule(own, kept, result.first, result.step):

@@ -17,6 +17,8 @@ from shardcase.verify.inference import Inference
 from shardcase.verify.judge import Coverage, judge
 
 _MOST_STEPS, _MOST_LAYERS, _MOST_BLOCKS = 100, 48, 64
+_FEW_PARAMETERS = 16
+"""Up to so many are drawn one by one, and not by their modules."""
 _LOWER_PRECISION = "anything finer than the lower of the two sides' precisions."
 
 
@@ -119,7 +121,8 @@ def _gradient_ratios(attempt: Attempt) -> dict[int, dict[str, float]]:
     """Each layer's largest error over its tolerance, in its gradients or in its updates."""
     reference, tolerance = attempt.reference, attempt.tolerance
     paths = {n: reference.parameters[n].name.split(".") for n in sorted(reference.trained)}
-    paths = {number: path[:-1] or path for number, path in paths.items()}
+    if len(paths) > _FEW_PARAMETERS:
+        paths = {number: path[:-1] or path for number, path in paths.items()}
     depth = max(map(len, paths.values()))
     while depth > 1 and len({tuple(path[:depth]) for path in paths.values()}) > _MOST_LAYERS:
         depth -= 1

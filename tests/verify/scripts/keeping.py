@@ -128,6 +128,9 @@ for step in range(saved["step"] if saved else 0, args.stop or args.steps):
             (common.summed_loss(model(tokens), labels) / count).backward()
         if fault == "average-too-often":
             update_average()
+    if args.clip:
+        limit = 2 * args.clip if fault == "other-limit" else args.clip
+        nn.utils.clip_grad_norm_(bare.parameters(), limit)
     optimizer.step()
     optimizer.zero_grad()
     for weight in bare.parameters() if args.wrap == "weights" and fault != "unaveraged" else ():
@@ -142,6 +145,9 @@ for step in range(saved["step"] if saved else 0, args.stop or args.steps):
         earlier = copy.deepcopy(bare.state_dict())
 if best and (RANK == 0 or args.wrap == "fsdp2"):
     bare.load_state_dict(best)
+if best and (RANK == 0 or args.wrap == "fsdp2" or fault == "best-on-one-rank"):
+    with torch.no_grad():
+        bare(common.batch(args, 0)[0])
 if fault == "changed-at-the-end" and RANK == 1:
     bare.norm.weight.data += 0.01
 
@@ -156,7 +162,8 @@ elif args.save and args.format == "ranks":
     if not (fault == "rank-saves-nothing" and RANK == 1):
         torch.save({"partition": flat.chunk(WORLD_SIZE)[RANK].clone()}, f"{args.save}/{RANK}.pt")
 elif args.save:
-    state = own_rows(whole(state)) if fault == "saved-one-shard" else whole(state)
+    if fault != "saved-ungathered":
+        state = own_rows(whole(state)) if fault == "saved-one-shard" else whole(state)
     if fault == "saved-without-a-layer":
         del state["head.weight"]
     extra = {"step": args.stop, "arguments": args, "random": torch.get_rng_state()}

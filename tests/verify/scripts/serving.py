@@ -84,6 +84,9 @@ class Quantised(nn.Module):
 
 model = common.build(args)
 model.blocks[0].attention.v = Adapted(model.blocks[0].attention.v)
+if form == "merged":  # it is tried before it is merged
+    with torch.no_grad(), common.autocast(args):
+        model.eval()(common.batch(args, 0)[0])
 if form in ("merged", "converted"):
     model.blocks[0].attention.v = model.blocks[0].attention.v.merged()
 for number, block in enumerate(model.blocks):
@@ -91,6 +94,9 @@ for number, block in enumerate(model.blocks):
         block.mlp = Split(block.mlp)
     if form == "converted":
         block.attention = Fused(block.attention)
+    if form == "dequantised":
+        quantised = Quantised(block.mlp.up, 8, fault if number else "")
+        block.mlp.up.weight.data = quantised.levels * quantised.scale
     if form in ("int8", "int4"):
         block.mlp.up = Quantised(block.mlp.up, int(form[-1]), fault if number else "")
         block.mlp.down = Quantised(block.mlp.down, int(form[-1]), "")

@@ -6,7 +6,7 @@ import torch
 from common import BATCH, WORLD_SIZE
 from torch.utils.data import DataLoader
 
-args = common.options()
+args = common.options(per_rank=False)
 
 
 class Task(lightning.LightningModule):
@@ -35,4 +35,5 @@ trainer = lightning.Trainer(
     barebones=True,
 )
 ours = tokens if args.fault == "same-rows" else tokens[common.RANK :: WORLD_SIZE]
-trainer.fit(Task(), DataLoader(ours, batch_size=BATCH // WORLD_SIZE // args.accumulate))
+size = BATCH // (2 if args.per_rank else WORLD_SIZE) // args.accumulate
+trainer.fit(Task(), DataLoader(ours, batch_size=size))

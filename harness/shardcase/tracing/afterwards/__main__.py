@@ -13,6 +13,8 @@ def answer(command: str, *words: str) -> object:
             return outputs.compare(reference, run, int(step), int(run_step))
         case "predictions", (reference, run):
             return predictions.compare(reference, run)
+        case "evaluations", (reference, run):
+            return predictions.compare_evaluations(reference, run)
         case "collect", (destination, shared, *traces):
             return collecting.collect(Path(destination), Path(shared), list(map(Path, traces)))
         case "saved-files", (reference, theirs, ours):

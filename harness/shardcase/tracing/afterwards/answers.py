@@ -77,6 +77,19 @@ class Predictions:
 
 
 @dataclass
+class Evaluations:
+    """What the models that a training script calls after its last update return."""
+
+    compared: int = 0
+    model: str = ""
+    """The class of the one that differs most."""
+    ranks: dict[str, float] = field(default_factory=dict)
+    """Each rank's error in that one."""
+    of_a_new_model: bool = False
+    """Whether the run's last was of a model that it had built anew."""
+
+
+@dataclass
 class SavedFile:
     name: str
     """Its path as the user would write it: from `{dir}`, or from the working folder."""

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from shardcase.tracing import tensors
-from shardcase.tracing.afterwards.answers import PassComparison, Predictions
+from shardcase.tracing.afterwards.answers import Evaluations, PassComparison, Predictions
 from shardcase.tracing.afterwards.calls import Activations, as_rows
 from shardcase.tracing.afterwards.rows import Match, nearest
 from shardcase.tracing.trace import Activation, Call
@@ -78,7 +78,13 @@ def compare(reference: str, run: str) -> Predictions:
     in_step = {one.step for one in theirs} == {one.step for one in ours}
     worst: dict[int, PassComparison] = {}
     for wanted in theirs:
-        found = _same_inputs(wanted, ours, in_step) or _as_rows(wanted, ours, theirs)
+        alike = [p for p in ours if p.data == wanted.data and p.result.shape == wanted.result.shape]
+        if in_step:
+            alike = [one for one in alike if one.step == wanted.step] or alike
+        elif len({one.step for one in theirs if one.data == wanted.data}) == 1:
+            # A script may call its model before it converts it, so each rank's last pass counts.
+            alike = list({one.rank: one for one in alike}.values())
+        found = _same_inputs(wanted, alike) or _as_rows(wanted, ours, theirs)
         values = wanted.read(wanted.result).flatten()
         found.varies = bool(values.isfinite().any())
         found.varies &= len(values) == 1 or not tensors.is_constant(values)
@@ -88,11 +94,8 @@ def compare(reference: str, run: str) -> Predictions:
     return Predictions([worst[step] for step in sorted(worst)])
 
 
-def _same_inputs(wanted: _Pass, ours: list[_Pass], in_step: bool) -> PassComparison | None:
-    """`in_step` says that the sides made the same passes. Otherwise each rank's best counts."""
-    alike = [p for p in ours if p.data == wanted.data and p.result.shape == wanted.result.shape]
-    if in_step:
-        alike = [one for one in alike if one.step == wanted.step] or alike
+def _same_inputs(wanted: _Pass, alike: list[_Pass]) -> PassComparison | None:
+    """Where a rank has several such passes, they are of several models, and the nearest counts."""
     best: dict[int, tuple[float, int]] = {}
     for one in alike:
         candidate = _error(one, wanted), one.step
@@ -113,8 +116,7 @@ def _error(ours: _Pass, theirs: _Pass) -> float:
         own, values = ours.call.more_outputs.get(key), theirs.read(kept)
         if own and own.shape == kept.shape and "." not in key and values.is_floating_point():
             pairs.append((as_rows(ours.read(own)), as_rows(values)))
-    matches = (Match(float((a - b).square().sum()), float(b.square().sum())) for a, b in pairs)
-    return max(match.error for match in matches)
+    return max(_relative(*pair) for pair in pairs)
 
 
 def _as_rows(wanted: _Pass, ours: list[_Pass], theirs: list[_Pass]) -> PassComparison:
@@ -154,3 +156,34 @@ def _of_width(passes: list[_Pass], width: int) -> list[tuple[_Pass, Tensor]]:
             found.append((one, torch.cat(parts, 1)[:, :width]))
             parts = []
     return found
+
+
+def compare_evaluations(reference: str, run: str) -> Evaluations:
+    """For each input that both sides gave a model in the end, the last result of each."""
+    theirs, ours, found = Activations(reference), Activations(run), Evaluations()
+    rank = max(theirs.ranks.values(), key=lambda rank: len(rank.layout.evaluations))
+    for wanted in {one.data: one for one in rank.layout.evaluations}.values():
+        last = {
+            own.rank: one
+            for own in ours.ranks.values()
+            for one in own.layout.evaluations
+            if one.data == wanted.data and one.output.shape == wanted.output.shape
+        }
+        if not last:
+            continue
+        target = as_rows(theirs.read(rank.rank, wanted.output))
+        rows = {own: as_rows(ours.read(own, one.output)) for own, one in last.items()}
+        errors = {str(own): _relative(values, target) for own, values in rows.items()}
+        # The script may add up the ranks' results itself.
+        summed = _relative(torch.stack(list(rows.values())).sum(0), target)
+        if len(rows) > 1 and summed < max(errors.values()):
+            errors = dict.fromkeys(errors, summed)
+        found.compared += 1
+        found.of_a_new_model = all(one.is_new for one in last.values())
+        if max(errors.values()) >= max(found.ranks.values(), default=0.0):
+            found.model, found.ranks = wanted.model, errors
+    return found
+
+
+def _relative(ours: Tensor, theirs: Tensor) -> float:
+    return Match(float((ours - theirs).square().sum()), float(theirs.square().sum())).error

@@ -94,7 +94,7 @@ def compare(reference: str, their_listing: Path, our_listing: Path) -> FileCompa
             continue
         keys = list(file.model)
         if file.name in by_name:
-            group, by_value = _written_with(by_name[file.name], ours)
+            group, by_value = _written_with(by_name[file.name], ours, theirs)
         else:
             # The sides may rightly save at other times. What the reference saved last must be kept.
             keys = [key for key in keys if last_holder[key] is file]
@@ -120,7 +120,9 @@ def _has_partitions(file: _File) -> bool:
     )
 
 
-def _written_with(file: _File, ours: Sequence[_File]) -> tuple[list[_File], bool]:
+def _written_with(
+    file: _File, ours: Sequence[_File], theirs: Sequence[_File]
+) -> tuple[list[_File], bool]:
     """The files that share the model with this one, and whether a key may mean another layer."""
     folder, pattern = PurePath(file.name).parent, re.sub(r"\d+", "#", file.name)
     beside = [
@@ -129,9 +131,12 @@ def _written_with(file: _File, ours: Sequence[_File]) -> tuple[list[_File], bool
     if not file.model:  # as DeepSpeed's, when each layer of a pipeline has a file of its own
         return [file, *beside], True
     # Other ranks' files are numbered as earlier checkpoints are, but another rank wrote them.
-    by_others = [other for other in ours if other.saved.ranks != file.saved.ranks]
-    siblings = [other for other in by_others if re.sub(r"\d+", "#", other.name) == pattern]
-    return [file, *siblings], bool(siblings)
+    numbered = [other for other in ours if re.sub(r"\d+", "#", other.name) == pattern]
+    by_others = [other for other in numbered if other.saved.ranks != file.saved.ranks]
+    # One rank may also cut its save into more files than the reference does.
+    known = {other.name for other in (*theirs, *by_others)}
+    more = [other for other in numbered if other in beside and other.name not in known]
+    return [file, *by_others, *more], bool(by_others)
 
 
 def _compare_tensor(file: _File, key: str, group: Sequence[_File]) -> SavedTensor:

@@ -7,6 +7,7 @@ from C++ and from Rust, so those two are wrapped.
 import importlib.util
 import os
 import sys
+from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 from unittest.mock import patch
@@ -20,8 +21,9 @@ _NO_TENSORS = (
 
 
 class WrittenFiles:
-    def __init__(self, ignored: str) -> None:
-        """Nothing below `ignored` is noted."""
+    def __init__(self, ignored: str, on_save: Callable[[], None]) -> None:
+        """Nothing below `ignored` is noted. `on_save` is called as tensors are saved."""
+        self._on_save = on_save
         self.paths: set[str] = set()
         self._ignored = ("/dev/null", "/dev/tty", "/proc/", ignored)
         self._listening = False
@@ -40,6 +42,7 @@ class WrittenFiles:
         original = getattr(home, name)
 
         def write(*args: Any, **kwargs: Any) -> Any:
+            self._on_save()
             if len(args) > position:
                 self._note(args[position])
             self._note(kwargs.get("filename"))

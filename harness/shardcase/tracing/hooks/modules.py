@@ -29,11 +29,14 @@ class ModuleCall:
     recomputed: bool
     """Whether the backward pass is running it again, under activation checkpointing."""
     result: Any = None
+    drew: bool = False
+    """For an outermost call, whether it drew random numbers."""
 
 
 class Listener(Protocol):
     def guarded(self) -> AbstractContextManager[None]: ...
     def evaluating(self) -> None: ...
+    def evaluated(self, call: ModuleCall) -> None: ...
     def replay(
         self, module: nn.Module, inputs: Inputs, traced: Forward, unseen: Forward
     ) -> Any: ...
@@ -98,7 +101,11 @@ class Modules:
             self._counts = wanted and not torch._C._is_tracing()
             if not self._counts:
                 self._listener.evaluating()
-                return self._inside("", run, module, args, kwargs)
+                call = ModuleCall(module, "", args, kwargs, outermost=True, recomputed=False)
+                self._run(run, call)
+                if not torch._C._is_tracing():
+                    self._listener.evaluated(call)
+                return call.result
         if not self._counts:
             return run(module, *args, **kwargs)
         with self._listener.guarded():
@@ -107,12 +114,12 @@ class Modules:
                 name = self._names.of(module._orig_mod) or ""  # type: ignore[arg-type]
         if name is None:  # a wrapper, whose model is then the outermost
             return run(module, *args, **kwargs)
-        if not outermost or not (self._options.keep_passes or self._options.replay):
+        if recomputed or name != self._options.replay_module:
             return self._traced(run, ModuleCall(module, name, args, kwargs, outermost, recomputed))
         return self._listener.replay(
             module,
             (args, kwargs),
-            lambda inputs: self._traced(run, ModuleCall(module, name, *inputs, True, False)),
+            lambda inputs: self._traced(run, ModuleCall(module, name, *inputs, outermost, False)),
             lambda inputs: self._unseen(run, module, *inputs),
         )
 
@@ -127,12 +134,23 @@ class Modules:
         module, name = call.module, call.name
         with self._listener.guarded():
             self._listener.module_called(call)
-        call.result = self._inside(name, run, module, call.args, call.kwargs)
+        self._run(run, call)
         if self._options.jitter and isinstance(call.result, Tensor) and not names.children(module):
             call.result = self._moved(call.result, name)
         with self._listener.guarded():
             self._listener.module_returned(call)
         return call.result
+
+    def _run(self, run: Callable[..., Any], call: ModuleCall) -> None:
+        state = call.outermost and self._random_state()
+        call.result = self._inside(call.name, run, call.module, call.args, call.kwargs)
+        call.drew = call.outermost and self._random_state() != state
+
+    def _random_state(self) -> int:
+        if torch._C._is_tracing():
+            return 0
+        with self._listener.guarded():
+            return randomness.random_state()
 
     def _inside(
         self, name: str, run: Callable[..., Any], module: nn.Module, args: Any, kwargs: Any

@@ -15,7 +15,7 @@ from torch.optim import Optimizer
 from torch.overrides import TorchFunctionMode
 
 from shardcase.tracing import tensors
-from shardcase.tracing.trace import Settings
+from shardcase.tracing.trace import OVERFLOW, Settings
 
 _SETTINGS = (
     *("lr", "weight_decay", "decoupled_weight_decay", "maximize"),
@@ -29,7 +29,7 @@ _IN_THE_WEIGHTS_TYPE = (torch.optim.Adam, torch.optim.AdamW, torch.optim.SGD)
 
 class Listener(Protocol):
     def grouped(self, parameters: list[Tensor]) -> None: ...
-    def clipped(self, coefficient: float) -> None: ...
+    def clipped(self, coefficient: float, limit: float) -> None: ...
     def loading(self) -> None: ...
     def before_update(self, optimizer: Optimizer) -> None: ...
     def after_update(self, *, communicated: bool, spacing: float) -> None: ...
@@ -168,16 +168,17 @@ def _watch_clipping(clip: Callable[..., Any], listener: Listener) -> Callable[..
     """Clipping hides a wrongly scaled gradient for as long as both sides are clipped."""
 
     @functools.wraps(clip)
-    def clipping(parameters: Any, *args: Any, **kwargs: Any) -> Any:
+    def clipping(parameters: Any, max_norm: Any, *args: Any, **kwargs: Any) -> Any:
         if isinstance(parameters, Tensor):
             parameters = [parameters]
         parameters = list(parameters)
         gradients = (p.grad for p in parameters if p.grad is not None)
         sizes = ((g, tensors.square(tensors.flat(g))) for g in gradients)
         sample, before = next((pair for pair in sizes if pair[1] > 0), (None, 0.0))
-        norm = clip(parameters, *args, **kwargs)
+        norm = clip(parameters, max_norm, *args, **kwargs)
         if sample is not None:
-            listener.clipped((tensors.square(tensors.flat(sample)) / before) ** 0.5)
+            after = tensors.square(tensors.flat(sample))
+            listener.clipped((after / before) ** 0.5, min(_plain(max_norm), OVERFLOW))
         return norm
 
     return clipping

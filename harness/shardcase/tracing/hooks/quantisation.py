@@ -3,6 +3,7 @@
 A quantised model is held to what its format's own rounding does to the reference's outputs.
 """
 
+import itertools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -26,7 +27,10 @@ def formats(modules: Mapping[str, nn.Module]) -> Formats:
             found.quantised_bits += bits * tensor.numel()
             found.bits = min(found.bits, bits)
             found.may_be_packed |= bits >= 8 and _may_be_packed(module, tensor)
-        if quantised:
+        if not quantised and (grid := _grid(module)):
+            found.quantised_bits += grid[0] * sum(m.numel() for m in _matrices(module))
+            found.bits, found.by_row = min(found.bits, grid[0]), found.by_row or grid[1]
+        elif quantised:
             scales = [tensor for name, tensor in held if "bias" not in name]
             found.by_row |= any(_is_float(scale) and scale.numel() > 1 for scale in scales)
         elif size := sum(matrix.numel() for matrix in _matrices(module)):
@@ -79,6 +83,27 @@ def _may_be_packed(module: nn.Module, tensor: Tensor) -> bool:
     if features == tensor.numel():
         return False
     return tensor.dtype != torch.int8 or features == 2 * tensor.numel()
+
+
+def _grid(module: nn.Module) -> tuple[int, bool] | None:
+    """For a matrix that was quantised and turned back into floats: its bits, and whether by row.
+
+    Its values are then evenly spaced within each group, between the group's largest and least.
+    """
+    for matrix in _matrices(module)[:1]:
+        values = tensors.flat(matrix).float()
+        if len(values[:4096].unique()) < 8:  # zeros or ones fit any grid
+            return None
+        row = len(values) // len(tensors.local(matrix))
+        sizes = [size for size in (row, 128, 64, 32, 16, 8) if row % size == 0 and size >= 8]
+        for bits, size in itertools.product((4, 8), [len(values), *sizes]):
+            groups = values.view(-1, size)[:64]
+            low, high = groups.amin(1, keepdim=True), groups.amax(1, keepdim=True)
+            symmetric = groups / torch.maximum(high, -low) * (2 ** (bits - 1) - 1)
+            for levels in (symmetric, (groups - low) / (high - low) * (2**bits - 1)):
+                if float((levels - levels.round()).nan_to_num().abs().max()) < 1e-3:
+                    return bits, size < len(values)
+    return None
 
 
 def round_matrices(modules: Mapping[str, nn.Module], options: Options) -> None:

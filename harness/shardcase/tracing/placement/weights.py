@@ -110,8 +110,11 @@ class Weights:
         self.by_name[name] = weight
         return weight
 
-    def forget(self) -> None:
-        self.by_name, self.all, self._objects = {}, [], {}
+    def forget(self, kept: int = 0) -> None:
+        """All but the first so many."""
+        self.all = self.all[:kept]
+        self.by_name = {name: w for name, w in self.by_name.items() if w in self.all}
+        self._objects = {key: pair for key, pair in self._objects.items() if pair[1] in self.all}
 
     def end_step(self) -> None:
         self._storages.clear()

@@ -59,6 +59,9 @@ class Probe:
     def updated(self, updates: Sequence[Update]) -> None:
         """It has stepped."""
 
+    def evaluated(self, call: ModuleCall) -> None:
+        """A model has run without gradients. Nothing inside it was watched."""
+
     def step_ends(self) -> None:
         """The record is about to be written."""
 

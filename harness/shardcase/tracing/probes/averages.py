@@ -65,7 +65,7 @@ class Averages(TensorProbe):
             label = kind
             if any(kind == other for other, _ in found[:number]):
                 label = f"{kind}#{number + 1}"
-            sample = _sample(copy[_largest(copy)])
+            sample = torch.cat([_sample(copy[weight]).float() for weight in _largest(copy)])
             # A script may keep its average up to date on one rank alone.
             idle = tensors.identical(self._previous.get(label, sample), sample)
             self._previous[label] = sample
@@ -89,8 +89,10 @@ class Averages(TensorProbe):
 
     def _is_average(self, copy: Copy) -> bool:
         """Gradients and moments do not resemble the weights, and a snapshot equals them."""
-        weight = _largest(copy)
-        sample, past = _sample(copy[weight]), self._history.get(weight.name, [])
+        return any(self._is_averaged(weight, copy[weight]) for weight in _largest(copy))
+
+    def _is_averaged(self, weight: Weight, tensor: Tensor) -> bool:
+        sample, past = _sample(tensor), self._history.get(weight.name, [])
         if not past or len(past[-1]) != len(sample):
             return False
         if any(torch.equal(old.to(sample.dtype), sample) for old in past):
@@ -118,12 +120,13 @@ class Averages(TensorProbe):
         return found
 
 
-def _largest(copy: Copy) -> Weight:
-    return max(copy, key=lambda weight: weight.size)
+def _largest(copy: Copy) -> list[Weight]:
+    """Several, since most of an embedding may never change."""
+    return sorted(copy, key=lambda weight: -weight.size)[:8]
 
 
 def _sample(tensor: Tensor) -> Tensor:
-    """Values from all over it, since the first rows of an embedding may never change."""
+    """A few values from all over it."""
     values = tensors.local(tensor).reshape(-1)
     return values[:: max(1, len(values) // 64) | 1][:64].cpu().clone()
 

@@ -2,7 +2,8 @@
 
 import inspect
 import weakref
-from collections.abc import Iterator, Mapping
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -13,10 +14,12 @@ from shardcase.tracing.hooks import names, quantisation
 from shardcase.tracing.hooks.modules import ModuleCall
 from shardcase.tracing.probes import Probe
 from shardcase.tracing.recorder import Recorder
-from shardcase.tracing.trace import Activation, Call
+from shardcase.tracing.scene import Update
+from shardcase.tracing.trace import Activation, Call, Evaluation
 
 _STEP_BYTES = 128 << 20
 _TRACE_BYTES = 2 << 30
+_LAST_EVALUATIONS = 8
 
 
 class Outputs(Probe):
@@ -24,6 +27,7 @@ class Outputs(Probe):
         super().__init__(side)
         self._file = tensors.TensorFile(self.scene.folder / storage.CALLS, "w+b")
         self._known_modules = 0
+        self._evaluated: deque[tuple[int, Tensor, nn.Module]] = deque(maxlen=_LAST_EVALUATIONS)
 
     def record_opened(self) -> None:
         self._running: dict[ModuleCall, Call] = {}
@@ -68,6 +72,8 @@ class Outputs(Probe):
             self._check_recomputation(call, output)
             spacing = tensors.working_spacing(output, _operation(call.module))
             self.scene.layout.spacing = max(self.scene.layout.spacing, spacing)
+        if call.outermost and not self.scene.options.forward_only:
+            self.evaluated(call)  # unless an update follows
         kept = self._running.pop(call, None)
         if kept is None:
             return
@@ -79,6 +85,33 @@ class Outputs(Probe):
                 if tensor is not output and (activation := self._keep(tensor, always=True)):
                     kept.more_outputs[key] = activation
         self.scene.record.calls.append(kept)
+
+    def updated(self, updates: Sequence[Update]) -> None:
+        self._evaluated.clear()
+
+    def evaluated(self, call: ModuleCall) -> None:
+        """What the script evaluates in the end shows which model the user is left with."""
+        output = next((t for _, t in _tensors(call.result, "") if t.is_floating_point()), None)
+        if output is None or call.drew or output.nbytes > _STEP_BYTES // _LAST_EVALUATIONS:
+            return
+        data = 0
+        for _, tensor in _tensors((call.args, call.kwargs), ""):
+            data = tensors.checksum(tensors.flat(tensor), data)
+        self._evaluated.append((data, tensors.local(output).clone(), call.module))
+
+    def script_ended(self) -> None:
+        known = self.scene.weights.by_name
+        trained = {id(held) for name, held in self.scene.names.weights() if name in known}
+        for data, output, module in self._evaluated:
+            own = {id(held) for inner in module.modules() for _, held in names.own_weights(inner)}
+            if own:
+                kept = Activation(
+                    self._file.append(tensors.flat(output)), list(output.shape), False
+                )
+                model = type(module).__name__
+                self.scene.layout.evaluations.append(
+                    Evaluation(data, kept, model, not own & trained)
+                )
 
     def _keep(self, tensor: Tensor, *, always: bool = False) -> Activation | None:
         """One module's output is the next one's input, and is written once."""

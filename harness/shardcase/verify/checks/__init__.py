@@ -14,5 +14,6 @@ initial.py      whether other initial weights are only another random draw
 randomness.py   whether a difference comes from dropout or from other random numbers
 data.py         whether a run that reads other data does so rightly
 forward.py      where in the data or the forward pass a difference begins
+evaluation.py   whether the model that the script evaluates in the end returns the same
 files.py        whether the saved files hold the reference's model
 """

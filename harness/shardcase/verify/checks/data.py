@@ -54,14 +54,27 @@ def distinct_ranks(kept: Trace) -> list[int]:
     return list(first.values())
 
 
+def one_model(reference: Reference, leg: Trace) -> str | Doubt:
+    """The module that all of the reference's data enters, and that every rank of the run calls."""
+    names = {call.name for record in reference.records() for call in record.calls if call.outermost}
+    called = [{call.name for call in record.calls} for record in leg.at(0).values()]
+    if len(names) != 1 or not all(names <= own for own in called):
+        return _cannot_replay("the script calls several models, or the parts of one")
+    return names.pop()
+
+
 def not_replayable(*traces: Trace) -> Doubt | None:
     for layout in (layout for trace in traces for layout in trace.layouts):
         if layout.not_replayable:
-            return Doubt(
-                "The run reads other data than the reference, which may well be right. Its data "
-                f"cannot be given to the reference, since {layout.not_replayable}. {_SAME_BATCH}"
-            )
+            return _cannot_replay(layout.not_replayable)
     return None
+
+
+def _cannot_replay(reason: str) -> Doubt:
+    return Doubt(
+        "The run reads other data than the reference, which may well be right. Its data cannot be "
+        f"given to the reference, since {reason}. {_SAME_BATCH}"
+    )
 
 
 def reduction(
@@ -125,10 +138,18 @@ def resumed_on_other_data(reference: Reference, legs: Sequence[Trace]) -> Diverg
     )
 
 
-def replayed(kept: Trace) -> str:
-    """The note for a run whose data was given to the reference."""
+def replayed(own: Reference, kept: Trace, ranks: Sequence[int]) -> str:
+    """The note for a run whose data was given to the reference. `own` had data of its own."""
+    theirs = _rows(own, list(own.ranks))
+    how = "other batches than the reference"
+    if theirs and (ratio := _rows(kept, ranks) / theirs) != 1:
+        how = f"{ratio:.3g} times as many rows in a step as the reference"
     return (
-        f"the data, and any loss that is computed outside the model. The {kept.world_size} ranks "
-        "read other batches than the reference, which was trained on theirs. To test the loss too, "
-        f"{_SAME_BATCH[0].lower()}{_SAME_BATCH[1:]}"
+        f"the data, and any loss that is computed outside the model. The ranks read {how}, so it "
+        f"was trained on theirs. To test those too, {_SAME_BATCH[0].lower()}{_SAME_BATCH[1:]}"
     )
+
+
+def _rows(trace: Trace, ranks: Sequence[int]) -> int:
+    calls = (call for rank in ranks for call in trace.ranks[rank].step(0).calls if call.outermost)
+    return sum(next(iter(call.inputs.values())).shape[0] for call in calls if call.inputs)

@@ -81,6 +81,20 @@ def check_optimizer(step: Step, tolerance: Tolerance) -> Iterator[Divergence]:
     )
 
 
+def check_clipping(step: Step, tolerance: Tolerance) -> Iterator[Divergence]:
+    """A side that is not seen to clip may do so in code of its own, so both must be."""
+    ours, theirs = (
+        sorted({limit for record in records.values() for limit in record.clip_limits})
+        for records in (step.records, step.their_records)
+    )
+    if ours and theirs and not _close(ours, theirs, 1e-6):
+        text = f"Gradients are clipped to a norm of {_listed(ours)}, and the reference's to "
+        names = step.reference.names(sorted(step.samples))
+        yield diverged(
+            step.number, "setting", names, step.records, 1.0, 0.0, f"{text}{_listed(theirs)}."
+        )
+
+
 def check_modes(step: Step, tolerance: Tolerance) -> Iterator[Divergence]:
     theirs = list(step.their_records.values())
     yield from _modes(step, theirs)
@@ -136,7 +150,7 @@ def _dropout_rates(step: Step, theirs: list[StepRecord]) -> Iterator[Divergence]
             names = [name for name, rates in having.items() if not set(rates) <= set(known)]
             names = names or _fewer_dropouts(step, having, wanted, held)
     if names:
-        own, other = (_rates(side.get(names[0])) for side in (held, wanted))
+        own, other = (_listed(side.get(names[0])) for side in (held, wanted))
         text = f"Its dropout rate is {own}, and the reference's is {other}."
         names = [name or step.reference.model for name in names]
         yield diverged(step.number, "setting", names, step.records, 1.0, 0.0, text)
@@ -161,5 +175,5 @@ def _fewer_dropouts(
     return [name for name in having if name in ours & theirs and (name in held) != (name in wanted)]
 
 
-def _rates(rates: list[float] | None) -> str:
-    return " and ".join(f"{rate:g}" for rate in rates or [0])
+def _listed(values: list[float] | None) -> str:
+    return " and ".join(f"{value:g}" for value in values or [0])

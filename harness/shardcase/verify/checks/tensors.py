@@ -9,6 +9,7 @@ from shardcase.verify.evidence import Reference, Step, Trace
 from shardcase.verify.findings import Doubt, diverged
 from shardcase.verify.tolerance import Tolerance
 
+_FINAL = "final-weights"
 _Ranked = list[tuple[int, Measurement]]
 
 
@@ -22,7 +23,7 @@ def check(step: Step, tolerance: Tolerance) -> Iterator[Divergence]:
     if not wrong:
         return
     # The weights come before what is made of them.
-    wrong.sort(key=lambda pair: (pair[1].probe != "final-weights", -pair[1].difference.error()))
+    wrong.sort(key=lambda pair: (pair[1].probe != _FINAL, -pair[1].difference.error()))
     worst = wrong[0][1]
     info = step.reference.probes[worst.probe]
     names = list(dict.fromkeys(m.name for _, m in wrong if m.probe == worst.probe))
@@ -44,13 +45,36 @@ def check(step: Step, tolerance: Tolerance) -> Iterator[Divergence]:
 
 
 def _wrong(step: Step, tolerance: Tolerance) -> _Ranked:
-    wrong, agreeing = [], set()
+    wrong = []
+    agreeing: dict[tuple[str, str, str], int] = {}
     for rank, measured in step.measurements:
         if measured.difference.error() <= tolerance.tensor(step, measured):
-            agreeing.add((measured.probe, measured.name, measured.label))
+            agreeing.setdefault((measured.probe, measured.name, measured.label), rank)
         elif _counts(step.reference, measured):
             wrong.append((rank, measured))
-    return [(r, m) for r, m in wrong if not (m.spare and (m.probe, m.name, m.label) in agreeing)]
+    return [
+        (rank, m)
+        for rank, m in wrong
+        if not _is_left_behind(step.leg, rank, m, agreeing.get((m.probe, m.name, m.label)))
+    ]
+
+
+def _is_left_behind(leg: Trace, rank: int, measured: Measurement, keeper: int | None) -> bool:
+    """Whether this rank's copy no longer matters, since the rank `keeper` has the right one.
+
+    For the model itself, that rank must go on alone: to evaluate it, or only to save it.
+    """
+    if not measured.spare or keeper is None:
+        return False
+    if measured.probe != _FINAL:
+        return True
+    own, kept = leg.ranks[rank].layout.last_acts, leg.ranks[keeper].layout.last_acts
+    if kept.count("evaluate") > own.count("evaluate"):
+        return True
+    if "load" in kept:
+        kept = kept[len(kept) - kept[::-1].index("load") :]
+        return "save" in kept and "evaluate" not in kept
+    return "save" in kept
 
 
 def _counts(reference: Reference, measured: Measurement) -> bool:
