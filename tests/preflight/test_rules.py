@@ -81,6 +81,9 @@ def named(file, section=(), **more):
         ({"accelerate": accelerate("MULTI_GPU", mixed_precision="bfloat16")}, "'bfloat16'"),
         (megatron(context_parallel_size=3), "context 3 = 3"),
         ({"framework": "megatron", "cp": 3}, "context 3 = 3"),
+        ({"framework": "megatron", "tp": 3, "world_size": 3, "model": {"head_dim": 64}
+          | {"num_attention_heads": 12, "num_key_value_heads": 1, "intermediate_size": 24}},
+         "896 rows of the fused QKV"),
         (megatron(tp_degree=2, expert_model_parallel_size=8) | {"model": MIXTRAL}, "4 % 8"),
         ({"framework": "megatron", "etp": 5, "world_size": 40, "model": MIXTRAL}, "by etp 5"),
         ({"model": FINE_GRAINED | BLOCKS, "tp": 8}, "12 quantisation groups of an expert"),

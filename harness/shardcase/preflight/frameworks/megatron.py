@@ -126,6 +126,10 @@ def _degrees(launch: Launch) -> Findings:
     model, etp = launch.model, launch.etp or launch.tp
     yield from arithmetic.grid(launch)
     cuts = [*arithmetic.heads(model, copies_kv=True), *arithmetic.mlp_features(model)]
+    heads, kv, size = model.size("heads"), model.kv_heads, model.head_size
+    if heads and kv and size and kv < launch.tp and all(cut.fits(launch.tp) for cut in cuts):
+        # A shared head is not copied: the fused matrix is cut anywhere, and gathered afterwards.
+        cuts.append(arithmetic.Cut("rows of the fused QKV matrix", (heads + 2 * kv) * size))
     of_experts = arithmetic.features({"an expert": model.expert_width})
     if launch.etp:
         yield from arithmetic.cut_evenly(launch, cuts)
