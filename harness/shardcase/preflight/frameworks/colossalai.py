@@ -72,6 +72,12 @@ class ShardFormer(Framework):
             tiny.left_out.append(
                 "fp16, which ColossalAI has only on a GPU. The miniature has bf16."
             )
+        if dtype != "fp32":
+            tiny.resume_dp = None
+            tiny.left_out.append(
+                "The resume: ColossalAI does not save its weights in float32, so a resumed run "
+                "starts from rounded ones. With --dtype fp32 it is exercised."
+            )
         if tiny.settings["lora_rank"]:
             tiny.settings["lora_rank"] = 0
             tiny.left_out.append("LoRA, which ColossalAI's plugin refuses on a sharded model.")
