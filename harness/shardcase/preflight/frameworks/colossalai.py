@@ -109,7 +109,7 @@ def train(job: "Job") -> None:
 
         stand_ins.cpu_random_state()
         vars(torch.distributed)["is_hccl_available"] = lambda: False  # asked where NCCL is not
-    job.join()
+    job.join("nccl")  # it tells the device by the backend's name
     settings = job.settings
     plugin = HybridParallelPlugin(
         tp_size=settings["tp"],
