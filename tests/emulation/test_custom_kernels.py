@@ -23,6 +23,16 @@ def _launch_an_extension(ctx):
     rotate(torch.ones(1, device=ctx.device))
 
 
+def _launch_a_triton_kernel(ctx):
+    import triton
+
+    def double(pointer):
+        pass
+
+    tuned = triton.autotune([triton.Config({}), triton.Config({})], key=[])(triton.jit(double))
+    tuned[(1,)](torch.ones(1, device=ctx.device))
+
+
 def _capture_a_graph(ctx):
     torch.cuda.CUDAGraph()
 
@@ -42,6 +52,7 @@ def _call_another_part_of_flash_attention(ctx):
     ("body", "named"),
     [
         (_launch_an_extension, "the kernel rotary.rotate"),
+        (_launch_a_triton_kernel, "(the Triton kernel double|Triton, which only a CUDA build)"),
         (_capture_a_graph, "a CUDA graph"),
         (_call_cudnn, "the CUDA kernel aten::cudnn_convolution"),
         (_call_another_part_of_flash_attention, "the kernel flash_attn.layers.rotary.apply_rotary"),
@@ -63,6 +74,7 @@ def test_an_error_of_the_programs_own_stays_a_failure(emulated):
         ("ImportError: libcudart.so.12: cannot open shared object file", "libcudart.so.12"),
         ("ImportError: libc10_cuda.so: cannot open shared object file", "libc10_cuda.so"),
         ("ImportError: a.so: undefined symbol: _ZN3c104cuda9SetDeviceEi", "linked against CUDA"),
+        ("ModuleNotFoundError: No module named 'triton'", "Triton"),
         ("ImportError: libmpi.so.40: cannot open shared object file", None),
         ("RuntimeError: CUDA error: invalid device ordinal", None),
     ],

@@ -80,6 +80,19 @@ def test_attention_takes_a_fused_kernel_and_gives_the_plain_result(emulated, dty
     assert kernel in emulated.run(body, 1)[0]
 
 
+def test_an_encoder_with_padding_runs_in_inference(gpus):
+    def body(ctx):
+        layer = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True)
+        encoder, inputs = nn.TransformerEncoder(layer, 1).eval(), _batch(2, 3, 8)
+        padding = torch.tensor([[False, False, True], [False, False, False]])
+        with torch.no_grad():
+            expected = encoder(inputs, src_key_padding_mask=padding)
+            found = encoder.cuda()(inputs.cuda(), src_key_padding_mask=padding.cuda())
+        return found[~padding], expected[~padding]
+
+    torch.testing.assert_close(*gpus.run(body, 1)[0], atol=1e-3, rtol=1e-3)
+
+
 def _ddp(model, ctx):
     return nn.parallel.DistributedDataParallel(model, [ctx.device])
 
@@ -135,6 +148,32 @@ def test_a_wrapped_model_trains_as_the_plain_one_does_on_the_cpu(gpus, wrap):
 
     for found, expected in gpus.run(body, 2, timeout=300):
         torch.testing.assert_close(found, expected, atol=1e-5, rtol=1e-4)
+
+
+def test_one_process_drives_several_gpus(emulated):
+    def body(ctx):
+        spread = nn.DataParallel(_mlp().to(ctx.device), [ctx.rank, 1 - ctx.rank])
+        found = _output_and_gradients(spread, _batch(5, 8).to(ctx.device))
+        return found, _output_and_gradients(_mlp(), _batch(5, 8))
+
+    for found, expected in emulated.run(body, 2):
+        torch.testing.assert_close(found, expected)
+
+
+def test_context_parallel_attention_is_that_of_the_whole_sequence(emulated):
+    def body(ctx):
+        from torch.distributed.tensor.experimental import _attention, context_parallel
+
+        mesh, inputs = dist.init_device_mesh("cuda", (2,)), list(_batch(3, 1, 2, 128, 8).cuda())
+        whole = F.scaled_dot_product_attention(*inputs, is_causal=True)
+        inputs = [each.clone() for each in inputs]
+        with context_parallel(mesh, buffers=inputs, buffer_seq_dims=[2, 2, 2]):
+            own = F.scaled_dot_product_attention(*inputs, is_causal=True)
+        assert own.size(2) == 64
+        return _attention.context_parallel_unshard(mesh, [own], [2])[0], whole
+
+    for found, expected in emulated.run(body, 2):
+        torch.testing.assert_close(found, expected)
 
 
 def test_batch_norm_over_two_ranks_is_that_of_the_whole_batch(gpus):

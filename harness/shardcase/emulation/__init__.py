@@ -7,6 +7,7 @@ CUDA's, so a program takes the path that it would on a GPU. Every operator runs 
     library.py      Loads that, once `environments/emulator.py` has compiled it.
     bindings.py     What a CUDA build adds to `torch._C`, so that `torch.cuda` runs unchanged.
     tensors.py      CUDA's storages, and types such as `torch.cuda.FloatTensor`.
+    copies.py       Scatter and gather within a process, for `nn.DataParallel`.
     nccl.py         `ProcessGroupNCCL`.
     kernels/        torch's operators that only CUDA has.
     custom.py       Other people's GPU code, which cannot run: extensions, Triton, Inductor.
@@ -34,6 +35,7 @@ _STEPS = [
     ("torch.cuda", "bindings", "answer_for_nvml"),
     ("torch.distributed.constants", "nccl", "add"),
     ("torch", "tensors", "add"),
+    ("torch", "copies", "add"),
     ("torch", "kernels", "register"),
     ("torch", "custom", "watch"),
 ]

@@ -20,6 +20,7 @@ _NEEDS = {
     r"undefined symbol: \w*(?:3c104cuda|2at4cuda)": "an extension that is linked against CUDA",
     r"module 'torch\._C' has no attribute '(_(?:cuda|cudnn|nccl)\w+)'": "torch._C.{}",
     r"fatal error: (cu\w+\.h): No such file": "an extension that includes {}",
+    r"Tried to instantiate dummy base class (_\w+)": "torch._C.{}",
     r"NVML Shared Library Not Found|NVMLError_LibraryNotFound": "NVML",
     r"No such file or directory: 'nvidia-smi'": "nvidia-smi",
     rf"{FOREIGN_TORCH}: (.+)": "a second torch, in {}",
@@ -35,6 +36,11 @@ class MissingKernel(RuntimeError):
 
 def unmet_need(error: str) -> str | None:
     """Why this error says nothing about the program, if the emulator is what caused it."""
+    if "No module named 'triton'" in error:
+        return (
+            "it needs Triton, which only a CUDA build of torch brings along. With the package "
+            "triton installed it can be imported, though none of its kernels can run"
+        )
     for pattern, wording in _NEEDS.items():
         if found := re.search(pattern, error, re.MULTILINE):
             return f"it needs {wording.format(*found.groups())}, which the emulated GPU cannot run"

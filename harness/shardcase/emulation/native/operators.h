@@ -111,7 +111,7 @@ inline void make_a_view(const OperatorHandle& op, Stack* stack) {
   op.redispatchBoxed(DispatchKeySet(DispatchKey::CPU), stack);
 }
 
-// Which of CUDA's attention kernels serves a call. kernels.py has the two fused ones, without
+// Which of CUDA's attention kernels serves a call. kernels/ has the two fused ones, without
 // dropout. DTensor and context parallelism know attention only by their names.
 inline int64_t choose_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                 const std::optional<Tensor>& mask, double dropout, bool is_causal,
@@ -146,6 +146,7 @@ inline void register_kernels(const std::string& check_themselves) {
     auto op = Dispatcher::singleton().findSchema(full);
     if (!op || full.getNamespace() != "aten") continue;
     std::string name = toString(full).substr(std::strlen("aten::"));
+    if (name == "_nested_tensor_from_mask_left_aligned") continue;  // kernels/ answers it
     if (name == "_fused_sdp_choice") {
       aten.impl(name.c_str(), TORCH_FN(choose_attention));
     } else if (views.count(name)) {

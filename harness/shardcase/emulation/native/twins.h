@@ -112,8 +112,9 @@ class Twins {
     for (auto& [given, cpu] : tensors_) {
       if (cpu.is_same(result)) return given;
     }
-    TORCH_CHECK_NOT_IMPLEMENTED(result.layout() == kStrided && !result.is_quantized(),
-                                "The emulated GPU cannot run the kernel for ", result.toString());
+    TORCH_CHECK_NOT_IMPLEMENTED(
+        result.layout() == kStrided && !result.is_nested() && !result.is_quantized(),
+        "The emulated GPU cannot run a kernel for sparse, nested or quantized tensors.");
     return laid_over(raised_storage(result.storage()), result);
   }
 
