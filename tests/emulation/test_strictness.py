@@ -189,6 +189,8 @@ ALLOWED = {
     "a legacy constructor": (lambda: torch.cuda.LongTensor([1, 2]), on_the_gpu("int64")),
     "a legacy type": (lambda: cpu(2).type(torch.cuda.HalfTensor), HALF),
     "a type's name": (lambda: cpu(2).type("torch.cuda.HalfTensor"), HALF),
+    "a histogram of integers": (lambda: gpu(3, dtype=torch.int).histc(2), on_the_gpu("int32")),
+    "pooling in float16": (lambda: F.avg_pool3d(gpu(1, 2, 2, 2, dtype=torch.half), 2), HALF),
     "new": (lambda: gpu(2).new(3), FLOAT),
     # Autocast's lists for CUDA differ from those for the CPU in the last four.
     "autocast of mm": (lambda: under_autocast(lambda x: x @ x, torch.float), HALF),

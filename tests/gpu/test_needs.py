@@ -2,6 +2,7 @@
 
 import pytest
 
+from shardcase.cli._pytest_verify import Verify
 from shardcase.corpus.loading import load_case
 from shardcase.launch import sharing
 from shardcase.launch.pool import PREPARE_AHEAD
@@ -38,6 +39,28 @@ def result_on(machine, launches, write_case, tmp_path, monkeypatch):
             )
 
     return run
+
+
+BY_LOCAL_RANK = """
+import os, torch, torch.distributed as dist
+dist.init_process_group("gloo")
+torch.manual_seed(0)
+model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(4, 4))
+optimizer = torch.optim.SGD(model.parameters(), 0.1)
+assert int(os.environ["LOCAL_RANK"]) == dist.get_rank(), "this script is for one node"
+for _ in range(2):
+    batch = torch.randn(4, 4).chunk(dist.get_world_size())[dist.get_rank()]
+    model(batch).square().mean().backward()
+    optimizer.step()
+    optimizer.zero_grad()
+"""
+
+
+def test_verify_names_a_shared_gpu_beside_a_failure(machine, launches, tmp_path):
+    (script := tmp_path / "train.py").write_text(BY_LOCAL_RANK)
+    failing = pytest.raises(pytest.fail.Exception, match=r"one node(.|\n)*shared a GPU")
+    with Runner(Settings(interpreter=machine())) as runner, failing:
+        Verify(runner, "fork")(script, "2:")
 
 
 def test_nccl_on_a_shared_gpu_is_proven_once(result_on, launches):

@@ -13,6 +13,11 @@ _CANNOT_RUN = "The emulated GPU cannot run"
 _NEEDS = {
     rf"{_CANNOT_RUN} (.+?)\.?$": "{}",
     r"Could not run '(\S+)' with arguments from the '(\w*CUDA)' backend": "the {1} kernel {0}",
+    # CUDA has these kernels for more dtypes than the CPU has.
+    r'"(abs|nansum|round|rrelu|trace)\w*" not implemented for .(Bool|Half|Complex\w+)': (
+        "the CUDA kernel of {} for {}"
+    ),
+    r"(?:FFT|fft).*(?:tensors of type|Unsupported dtype):? Half": "the CUDA kernel of fft for Half",
     r"DispatchStub: missing kernel for cuda": "a CUDA kernel inside one of torch's operators",
     r"(lib(?:c10_cuda|torch_cuda|cuda|cudart|cublas|cudnn|nccl|nvrtc)\w*\.so[.\d]*): cannot open": (
         "an extension that is linked against {}"

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from pathlib import PurePath
 
 from shardcase._support.wording import counted, rank_list
-from shardcase.launch.devices import EMULATED_NOTE
 from shardcase.results.verification import Divergence, Verification, VerifiedRun
 
 _PLACES = {
@@ -71,8 +70,6 @@ def text(verification: Verification) -> str:
             found += [run.run, *(f"    {line}" for line in (first, *rest))]
         else:
             found += [run.run.ljust(width) + first, *(" " * width + line for line in rest)]
-    if any(run.device == "emulated" for run in verification.runs):
-        found.append(EMULATED_NOTE)
     return "\n".join([*found, *verification.notes])
 
 

@@ -45,6 +45,7 @@ def verify(
                 continue
             launches.quote_last_words(verified, run)
             verified.device, verified.seconds = launches.device, round(time.monotonic() - began, 2)
+            verified.shares_gpus, launches.shared_gpus = launches.shared_gpus, False
             document.runs.append(verified)
             document.missing.remove(run.text)
             launches.describe(document)

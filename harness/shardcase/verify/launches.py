@@ -67,6 +67,8 @@ class Launches:
         self._request, self._out = request, out
         self._devices = Devices(sides, may_emulate=request.may_emulate)
         self.device: Device | None = None
+        self.shared_gpus = False
+        """Whether the ranks of any launch have shared a GPU, since this was last reset."""
         self._launcher: Launcher = request.launcher or "fork"
         if request.launcher is None and programs.sets_early_variables(request.script):
             self._launcher = "spawn"
@@ -178,6 +180,7 @@ class Launches:
         self._idle = None
         trial = self._devices.consider(self._run_script(role, phase, seed, workspace.view))
         self.device = trial.device or self.device
+        self.shared_gpus |= any(outcome.placement.shares_gpus for outcome in trial.outcomes)
         self._stand_ins.update(trial.shims)
         if failure := trial.failure:
             if doubt := self._not_the_script_s(failure, trial):

@@ -32,6 +32,19 @@ class Kernel final : public OperatorKernel {
     is_softmax_ = name == "aten::_softmax" || name == "aten::_log_softmax";
     is_softmax_backward_ =
         name == "aten::_softmax_backward_data" || name == "aten::_log_softmax_backward_data";
+    static const std::set<std::string> narrower_on_cuda = {
+        "aten::histc",
+        "aten::avg_pool3d",
+        "aten::avg_pool3d_backward",
+        "aten::_upsample_bilinear2d_aa",
+        "aten::_upsample_bilinear2d_aa_backward",
+        "aten::multi_margin_loss",
+        "aten::multi_margin_loss_backward",
+        "aten::multilabel_margin_loss_forward",
+        "aten::multilabel_margin_loss_backward",
+        "aten::polygamma",
+    };
+    is_widened_ = narrower_on_cuda.count(name) && !op.schema().is_mutable();
   }
 
   void operator()(const OperatorHandle& op, DispatchKeySet, Stack* stack) {
@@ -48,6 +61,8 @@ class Kernel final : public OperatorKernel {
       run_seeded(op, stack, arguments, device);
     } else if (is_softmax_ || is_softmax_backward_) {
       run_softmax(op, stack, arguments);
+    } else if (is_widened_) {
+      run_widened(op, stack, arguments);
     } else {
       run_on_the_cpu(op, stack);
     }
@@ -101,8 +116,25 @@ class Kernel final : public OperatorKernel {
     stack->back() = stack->back().toTensor().to(wanted);
   }
 
+  // These CUDA kernels take half precision, or for histc integers, and the CPU's do not.
+  static void run_widened(const OperatorHandle& op, Stack* stack, IValue* arguments) {
+    size_t first = arguments[0].isTensor() ? 0 : 1;  // polygamma's order comes before its tensor
+    ScalarType type = arguments[first].toTensor().scalar_type();
+    bool counts_integers = op.schema().name() == "aten::histc" && isIntegralType(type, false);
+    if (type != kHalf && type != kBFloat16 && !counts_integers) return run_on_the_cpu(op, stack);
+    auto convert = [&](size_t count, ScalarType from, ScalarType to) {
+      for (auto value = stack->end() - count; value != stack->end(); ++value) {
+        if (!value->isTensor() || !value->toTensor().defined()) continue;
+        if (value->toTensor().scalar_type() == from) *value = value->toTensor().to(to);
+      }
+    };
+    convert(op.schema().arguments().size(), type, kDouble);
+    run_on_the_cpu(op, stack);
+    convert(op.schema().returns().size(), kDouble, type);
+  }
+
   Rules rules_;
-  bool is_random_, is_softmax_, is_softmax_backward_;
+  bool is_random_, is_softmax_, is_softmax_backward_, is_widened_;
   std::optional<int> generator_;
 };
 
