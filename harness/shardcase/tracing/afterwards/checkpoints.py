@@ -104,6 +104,8 @@ def _subclass(build: Any, _: object, arguments: tuple[object, ...], state: objec
     built = build(*arguments)
     if isinstance(built, Tensor):
         return built
+    if isinstance(state, tuple):  # its dict and its slots
+        return _Inert(*state)
     return state
 
 

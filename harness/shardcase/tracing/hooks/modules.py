@@ -109,6 +109,8 @@ class Modules:
         if not self._counts:
             return run(module, *args, **kwargs)
         with self._listener.guarded():
+            if outermost and self._options.forward_only:
+                self._names.forget_if_changed()
             name = self._names.of(module)
             if self._compiled and hasattr(module, "_orig_mod"):
                 name = self._names.of(module._orig_mod) or ""  # type: ignore[arg-type]

@@ -77,6 +77,15 @@ class Names:
             self._add(_largest_around(module))
         return self._paths[id(module)][1]
 
+    def forget_if_changed(self) -> None:
+        """Name the models anew if a module has taken another's place, as in a merge."""
+        root = self.modules.get("")
+        if root is None:
+            return
+        if any(path and self.modules.get(path) is not module for module, path in walk(root, "")):
+            self.modules.clear()
+            self._paths.clear()
+
     def add_owners(self, parameters: set[int]) -> None:
         """Name the models that hold these parameters, though nothing has called them."""
         for module in all_modules():

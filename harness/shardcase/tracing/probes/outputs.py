@@ -26,7 +26,7 @@ class Outputs(Probe):
     def __init__(self, side: Recorder | Follower) -> None:
         super().__init__(side)
         self._file = tensors.TensorFile(self.scene.folder / storage.CALLS, "w+b")
-        self._known_modules = 0
+        self._known_modules: list[int] = []
         self._evaluated: deque[tuple[int, Tensor, nn.Module]] = deque(maxlen=_LAST_EVALUATIONS)
 
     def record_opened(self) -> None:
@@ -38,8 +38,8 @@ class Outputs(Probe):
     def step_begins(self) -> None:
         """Where the outputs decide, their tolerance depends on the format of the weights."""
         modules, options = self.scene.names.modules, self.scene.options
-        if options.forward_only and self._known_modules != len(modules):
-            self._known_modules = len(modules)
+        if options.forward_only and self._known_modules != list(map(id, modules.values())):
+            self._known_modules = list(map(id, modules.values()))
             self.scene.layout.formats = quantisation.formats(modules)
             quantisation.round_matrices(modules, options)
 
