@@ -5,7 +5,7 @@ Every pytest run in the environment loads this module, so it imports the rest on
 """
 
 import sys
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, get_args
 
@@ -44,13 +44,12 @@ def pytest_report_header(config: pytest.Config) -> str | None:
     return None
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_call() -> Generator[None, object, object]:
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_makereport(call: pytest.CallInfo[None]) -> None:
     """A test that needs a kernel which the emulated GPU lacks has not failed."""
-    try:
-        return (yield)
-    except UnmetNeed as need:
-        pytest.skip(str(need))
+    if call.excinfo and isinstance(call.excinfo.value, UnmetNeed):
+        reason = str(call.excinfo.value)
+        call.excinfo = pytest.CallInfo.from_call(lambda: pytest.skip(reason), call.when).excinfo
 
 
 def _lists_verifications(file: Path) -> bool:

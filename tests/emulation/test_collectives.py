@@ -8,7 +8,7 @@ import torch.distributed as dist
 import torch.distributed._functional_collectives as functional
 from torch.distributed import ReduceOp
 
-from shardcase import RankFailure
+from shardcase import RankFailure, Ranks
 
 
 def _collectives(ctx):
@@ -172,6 +172,13 @@ def test_each_rank_has_a_gpu_in_any_layout(emulated):
 
     assert emulated.run(body, 4, ranks_per_node=2) == [(f"cuda:{n}", 2, 4) for n in (0, 1, 0, 1)]
     assert emulated.run(body, 10) == [(f"cuda:{n % 5}", 5, 10) for n in range(10)]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("launcher", ["spawn", "torchrun"])
+def test_every_launcher_has_the_gpus(launcher):
+    with Ranks(device="emulated", launcher=launcher) as ranks:
+        assert ranks.run(_collectives, 2, timeout=300)[1]["mean"] == [2.5]
 
 
 def test_ranks_that_disagree_are_named(emulated):
