@@ -1,5 +1,8 @@
 """`torch.cuda` itself: generators, streams, events, memory and the legacy types."""
 
+import os
+import subprocess
+import sys
 import time
 
 import torch
@@ -79,6 +82,15 @@ def test_a_loader_with_workers_pins_its_batches(gpus):
         return [(each.is_pinned(), each.cuda(non_blocking=True).tolist()) for each in loader]
 
     assert gpus.run(body, 1) == [[(True, [0, 1]), (True, [2, 3])]]
+
+
+def test_a_program_that_a_rank_starts_has_the_gpus(emulated):
+    def body(ctx):
+        code = "import torch; print(torch.cuda.device_count(), torch.ones(1).cuda().device)"
+        variables = os.environ | {"CUDA_VISIBLE_DEVICES": "3,5"}
+        return subprocess.check_output([sys.executable, "-c", code], env=variables, text=True)
+
+    assert emulated.run(body, 1, timeout=180) == ["2 cuda:0\n"]
 
 
 def test_the_legacy_types(gpus):

@@ -24,7 +24,7 @@ import sys
 from functools import partial
 from typing import Any
 
-from shardcase.worker.startup import after_import
+from shardcase.worker.startup import after_import, reach_children
 
 CUDA_VERSION = "12.8"
 """What it claims to be. Libraries of many years know this release."""
@@ -45,6 +45,7 @@ def before_torch(options: dict[str, Any]) -> None:
     """`folder` holds the compiled library. `cpu_build` holds a torch to use in place of ours."""
     from shardcase.emulation import library
 
+    reach_children()
     if options["cpu_build"]:
         sys.meta_path.insert(0, library.CpuBuild(options["cpu_build"]))
     # Libraries ask this toolkit for its version. The machine's own, if it has one, is of no use.

@@ -21,9 +21,10 @@ def _register(folder: str) -> None:
 # Not under the guard below: a child that multiprocessing spawns needs the packages too.
 _here = os.path.dirname(os.path.realpath(__file__))
 sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != _here]
-_register(os.path.dirname(_here))
-_register(str(importlib.import_module("shardcase.worker.places").FIXTURES))
-importlib.import_module("shardcase.worker.startup").run_hooks()
+if "shardcase.worker.startup" not in sys.modules:  # or our sitecustomize has been here first
+    _register(os.path.dirname(_here))
+    _register(str(importlib.import_module("shardcase.worker.places").FIXTURES))
+    importlib.import_module("shardcase.worker.startup").run_hooks()
 
 if __name__ == "__main__":
     importlib.import_module(f"shardcase.worker.{sys.argv[1]}").main(*sys.argv[2:])

@@ -29,11 +29,10 @@ from shardcase.worker import jobs, system, views
 from shardcase.worker.channel import Channel, Message
 from shardcase.worker.plan import LaunchPlan
 from shardcase.worker.rendezvous import Ports
-from shardcase.worker.startup import after_import
+from shardcase.worker.startup import after_import, reach_children
 
 _LAUNCH = "SHARDCASE_LAUNCH"
 """The variable that names the file in which a rank has left its plan."""
-_SITE = Path(__file__).with_name("customize")
 _QUESTIONS = (
     ("cuda", "is_available"),
     ("cuda", "device_count"),
@@ -54,8 +53,7 @@ def begin(plan: LaunchPlan, config: Message, seed: int) -> "Process":
         file = Path(plan.folder, f"launch-{config['rank']}.json")
         file.write_text(json.dumps([asdict(plan), launch]), encoding="utf-8")
         os.environ[_LAUNCH] = str(file)
-        inherited = filter(None, [os.environ.get("PYTHONPATH")])
-        os.environ["PYTHONPATH"] = os.pathsep.join([str(_SITE), *inherited])
+        reach_children()
     return Process(plan, launch)
 
 

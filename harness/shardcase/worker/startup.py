@@ -48,6 +48,14 @@ def run_hooks() -> None:
             after_import("torch", partial(module.after_torch, hook.options))
 
 
+def reach_children() -> None:
+    """Have every Python that this process starts run the hooks too, through a `sitecustomize`."""
+    site = os.path.join(os.path.dirname(__file__), "customize")
+    inherited = os.environ.get("PYTHONPATH", "").split(os.pathsep)
+    others = [entry for entry in inherited if entry not in ("", site)]
+    os.environ["PYTHONPATH"] = os.pathsep.join([site, *others])
+
+
 def after_import(name: str, action: Callable[[], object]) -> None:
     """Call `action` once the module is imported, which may be now. Actions run in their order."""
     if name in sys.modules:
