@@ -144,5 +144,8 @@ def probe_given(given: str | Path, variables: Mapping[str, str]) -> Interpreter:
         )
     interpreter = probe(python, variables)
     if not interpreter.version_of("torch"):
-        raise BadInput(f"--python: {python} has no torch. Name an interpreter that has.")
+        # It may be the active environment, so the message does not blame the option.
+        raise BadInput(
+            f"{python} has no torch. Install it there, or name another interpreter with --python."
+        )
     return interpreter
