@@ -8,8 +8,10 @@ from torch.nn import functional as F
 
 from shardcase import RankFailure
 from shardcase._support import paths
+from shardcase.corpus.catalogue import load_catalogue
 from shardcase.emulation import limits
 from shardcase.emulation.stand_ins import flash_attention, fused_adam
+from shardcase.environments import store
 from shardcase.errors import UnmetNeed
 
 CACHE = paths.cache()
@@ -103,6 +105,30 @@ def test_a_case_is_skipped_for_a_kernel_and_lists_a_stand_in(shardcase, write_ca
     assert "flash-attention with softcap" in trigger["reason"]
     assert (control["verdict"], control["device"]) == ("passed", "emulated")
     assert control["shims"] == ["emulated.flash_attention"]
+
+
+DEEPSPEED = """
+import deepspeed, torch
+
+torch.manual_seed(0)
+config = {"train_batch_size": 2, "optimizer": {"type": "AdamW"}, "zero_optimization": {"stage": 2}}
+engine, *_ = deepspeed.initialize(model=torch.nn.Linear(4, 4), config=config)
+for _ in range(2):
+    batch = torch.randn(2, 4).chunk(engine.world_size)[engine.global_rank].to(engine.device)
+    engine.backward(engine(batch).square().mean())
+    engine.step()
+"""
+
+
+@pytest.mark.slow
+def test_deepspeed_gets_the_stand_in_for_its_own_adam(shardcase, tmp_path):
+    (tmp_path / "train.py").write_text(DEEPSPEED)
+    python = store.ensure(
+        load_catalogue().cases["deepspeed-stage0-extra-step"].environments["current"]
+    )
+    done = shardcase("verify", "train.py", "--ranks=2", "--device=emulated", f"--python={python}")
+    assert done.returncode == 0, done.stdout
+    assert "emulated.fused_adam" in done.stdout
 
 
 def test_pytest_skips_a_test_that_needs_a_kernel(pytester, monkeypatch):

@@ -29,7 +29,7 @@ from shardcase.worker.text import clipped
 
 SECTION = "emulator"
 """Its folder in the cache."""
-TRIED = ("2.13.0",)
+TRIED = ("2.10.0", "2.13.0")
 """The releases of torch that it is known to work with."""
 
 _SOURCES = Path(emulation.__file__).with_name("native")

@@ -33,8 +33,8 @@ _KEY = """\
 `shardcase show ID` gives a case's cause and remedy, and `shardcase run ID` reproduces it. A silent
 fault raises nothing, and gives results that differ from a live reference. **Affected** is the
 release on which the case runs; others may have the fault too. `shardcase check` tries yours.
-**CPU** and **GPU** give the triggers' fidelity there, and how many variants have run as expected in
-the [committed results](gpu.md#what-has-run)."""
+**CPU**, **GPU** and **Emulated GPU** give the triggers' fidelity there, and how many variants have
+run as expected in the [committed results](gpu.md#what-has-run)."""
 _COLUMNS = [
     "Case",
     "What happens",

@@ -6,6 +6,7 @@ from functools import cache
 from shardcase._support import paths
 from shardcase.corpus.loading import Case
 from shardcase.corpus.schema import TriggerSignature
+from shardcase.launch.devices import covers
 from shardcase.launch.options import BACKENDS, DEVICES, Device
 
 
@@ -39,7 +40,8 @@ def summary(case: Case, device: Device) -> str:
     """Its triggers' fidelity on the device, and how much of it has run there."""
     variants = case.file.variants
     backends = ("nccl",) if device == "emulated" else BACKENDS
-    signed = (v.signature_on(device, backend) for v in variants.values() for backend in backends)
+    declared = [variant for variant in variants.values() if covers(variant.devices, device)]
+    signed = (variant.signature_on(device, backend) for variant in declared for backend in backends)
     fidelities = {signature.fidelity for signature in signed if signature}
     if not fidelities:
         return "not declared"

@@ -221,7 +221,10 @@ class Runtime:
         """Checks first that this machine meets every need that is known beforehand."""
         signed = [each for each in subject.signatures if covers(each.devices, self.device)]
         if not covers(subject.devices, self.device) or (subject.signatures and not signed):
-            raise UnmetNeed(f"it is not declared for {self.device}")
+            need = f"it is not declared for {self.device}"
+            if self.device == "cpu" and covers(subject.devices, "emulated"):
+                need += ". Without a GPU, choose the device emulated"
+            raise UnmetNeed(need)
         if subject.needs_nvcc:
             self.require_nvcc_if_named("nvcc")
         for placement in (placements := [self.pool.place(shape) for shape in shapes]):
