@@ -15,7 +15,6 @@ from shardcase.errors import CouldNotRun
 from shardcase.running.runner import Runner, Trial
 from shardcase.verify.sides import Role, Side
 
-EMULATED_MEANS = "That tests the script's logic, and not CUDA's kernels."
 _NEEDS_A_GPU = re.compile(
     r"not compiled with CUDA|no NVIDIA driver|No CUDA GPUs|no GPUs found|have NCCL built in"
     r"|has no attribute '_cuda_|'\w*CUDA' backend|ATen_cuda|not linked with support for cuda"
@@ -89,7 +88,7 @@ class Devices:
         self._stage, self._has_passed = "emulated", False
         self.note = (
             "Device: the script asks for a GPU and there is none, so it ran on the emulated GPU. "
-            f"{EMULATED_MEANS} --device cpu hides the GPU."
+            "--device cpu hides the GPU."
         )
         self.sides["run"].runner.progress("The script asks for a GPU. Using the emulated one")
         try:

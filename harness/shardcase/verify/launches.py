@@ -27,7 +27,7 @@ from shardcase.tracing import storage
 from shardcase.tracing.afterwards.answers import StepComparison
 from shardcase.tracing.trace import MAX_PARAMETERS, DiskFull, ModelTooLarge, Options, TracingError
 from shardcase.verify import endings, hashes
-from shardcase.verify.devices import EMULATED_MEANS, Devices, StartAgain
+from shardcase.verify.devices import Devices, StartAgain
 from shardcase.verify.evidence import Trace
 from shardcase.verify.findings import Doubt, NoTrace
 from shardcase.verify.request import Request
@@ -104,8 +104,6 @@ class Launches:
             verification.notes.append(f"Stand-ins took the place of these kernels: {names}.")
         if self._devices.note:
             verification.notes.append(self._devices.note)
-        elif self.device == "emulated":
-            verification.notes.append(f"Device: the emulated GPU. {EMULATED_MEANS}")
         if self._kept:
             verification.notes.append(f"What each launch wrote is kept in {self._out}/{KEPT}.")
 
