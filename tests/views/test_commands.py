@@ -52,8 +52,7 @@ OWN_PYTHON = ("--python", sys.executable)
     "kind",
     [
         "overlay",
-        "seccomp",
-        *(pytest.param(k, marks=pytest.mark.slow) for k in ("landlock", "python")),
+        *(pytest.param(k, marks=pytest.mark.slow) for k in ("seccomp", "landlock", "python")),
     ],
 )
 def test_ranks_and_legs_share_a_view_whose_files_can_be_kept(machine, kind):
