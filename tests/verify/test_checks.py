@@ -291,6 +291,8 @@ def test_zero_gradients_are_not_equal(reference, leg):
     judgement = judge(result.findings, comparison.coverage(reference, [leg], result))
     assert judgement.verdict == "could-not-tell"
     assert "Every gradient of the reference is zero" in judgement.reason
+    # Mending anything else first would be in vain.
+    assert judge([Doubt("Fewer steps.")], Coverage(1.0, "All zero.")).reason == "All zero."
 
 
 def crash(role, message="planted"):

@@ -27,8 +27,10 @@ from shardcase.tracing.trace import (
     Stored,
 )
 
-_LONG_STEPS, _LONG_SECONDS, _LONG_BYTES = 500, 30, 4 << 30
+_LONG_STEPS, _LONG_SECONDS, _LONG_BYTES = 500, 150, 4 << 30
 """A script that goes past any of these is a long one."""
+_SOME_STEPS, _SOME_SECONDS = 20, 30
+"""So is one that goes past both of these. A busy machine must not cut a script of a few steps."""
 
 
 class Recorder:
@@ -53,7 +55,9 @@ class Recorder:
         scene, now = self.scene, time.monotonic()
         self._first_step_at = self._first_step_at or now
         note = Path(scene.options.folder, "limit")
-        is_long = now - self._first_step_at > _LONG_SECONDS or scene.file.size > _LONG_BYTES
+        seconds = now - self._first_step_at
+        is_long = seconds > _LONG_SECONDS or scene.file.size > _LONG_BYTES
+        is_long |= scene.step > _SOME_STEPS and seconds > _SOME_SECONDS
         if scene.rank == 0 and (is_long or scene.step + 2 >= _LONG_STEPS):
             note.with_suffix(".new").write_text(str(scene.step + 2))
             note.with_suffix(".new").rename(note)

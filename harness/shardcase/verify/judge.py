@@ -37,7 +37,7 @@ def judge(
     match next(iter(findings), None):
         case Divergence() as first:
             return Judgement("diverges", first=first)
-        case Doubt():
+        case Doubt() if coverage.vacuous is None:
             reasons = (finding.reason for finding in findings if isinstance(finding, Doubt))
             return Judgement("could-not-tell", " ".join(reasons))
         case Crash() as crash:

@@ -19,8 +19,8 @@ _BY_CHANCE = 0.3
 """Ranks that sample from a tiny data set may have this share of their rows in common."""
 _SAME_SCALE = 1.4
 _SAME_BATCH = (
-    "Have both sides read the same global batch in each step, such as with "
-    '--reference "1: --batch-size 16" --run "2: --batch-size 8".'
+    "Have both sides read the same global batch in each step, with your script's own option, as in "
+    '--reference "1: --batch 16" --run "2: --batch 8".'
 )
 
 
