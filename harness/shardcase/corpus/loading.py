@@ -239,8 +239,9 @@ def explain(error: ErrorDetails, model: type[BaseModel] | None = None) -> str:
     location = [part for part in error["loc"] if part != "[key]"]
     key = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in location).lstrip(".")
     if error["type"] == "extra_forbidden":
-        allowed = ", ".join(_table_at(model, location[:-1])["properties"]) if model else ""
-        return f"{key}: is not a known key." + f" Allowed here: {allowed}." * bool(allowed)
+        if model and (allowed := ", ".join(_table_at(model, location[:-1])["properties"])):
+            return f"{key}: is not a known key. Allowed here: {allowed}."
+        return f"{key}: is not a known key."
     if error["type"] == "missing":
         values = _table_at(model, location).get("enum") if model else None
         return f"{key}: is required" + (f", one of: {', '.join(values)}." if values else ".")
