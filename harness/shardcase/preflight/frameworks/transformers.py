@@ -87,6 +87,8 @@ def train(job: "Job") -> None:
         model = type(whole).from_pretrained(folder[0], distributed_config=layout)
         dist.barrier()
     model = job.made_trainable(model)
+    # With no FSDP, the norms stay plain tensors, which one call cannot update beside DTensors.
+    job.settings["hyper"]["foreach"] = False
     optimizer = job.optimizer_for(job.trainable(model))
     scheduler = job.schedule(optimizer)
 
