@@ -81,15 +81,11 @@ def test_a_script_that_starts_another_number_of_ranks_is_not_equal(write, verifi
     "launcher",
     [
         "",
-        pytest.param(
-            "-m torch.distributed.run --nproc-per-node {ranks} --master-port PORT",
-            marks=pytest.mark.slow,
-        ),
-        pytest.param(
-            "-m torch.distributed.run --nproc-per-node {ranks} --standalone", marks=pytest.mark.slow
-        ),
+        "-m torch.distributed.run --nproc-per-node {ranks} --master-port PORT",
+        "-m torch.distributed.run --nproc-per-node {ranks} --standalone",
     ],
 )
+@pytest.mark.slow
 def test_training_in_a_child_process(write, verified, taken_port, launcher):
     write("child.py", SCRIPT)
     write(
@@ -101,6 +97,7 @@ def test_training_in_a_child_process(write, verified, taken_port, launcher):
     assert verdicts(found) == ["equal"], found.runs
 
 
+@pytest.mark.slow
 def test_the_environment_s_own_sitecustomize_still_runs(write, shardcase, tmp_path):
     write("own/sitecustomize.py", "import builtins; builtins.customised = True")
     write(

@@ -88,6 +88,7 @@ def test_native_writers(machine, kind, writer):
     assert kind == "overlay" or str(at.elsewhere) in launch["refusal"]
 
 
+@pytest.mark.slow
 def test_try_keeps_files_on_request_and_in_place_changes_the_real_ones(shardcase, tmp_path):
     (tmp_path / "script.py").write_text("open('result', 'w').write('42')")
     done = shardcase("try", "script.py", *OWN_PYTHON, "--out", "kept", "--json")

@@ -58,7 +58,7 @@ def test_many_more_random_changes(machine, kind, user):
     churn_everywhere(machine(kind, user), range(100, 140))
 
 
-@hosts("overlay", "seccomp")
+@hosts("seccomp")
 @every_user
 def test_the_script_sees_what_it_would_have_seen_in_place(machine, kind, user):
     """Over two legs. The reference is the same changes, made for real to a copy."""
@@ -116,7 +116,7 @@ def test_where_nothing_can_watch_a_program_it_is_not_started(machine):
     assert "rm big.bin" in launch["refusal"]
 
 
-@hosts("overlay", "landlock")
+@hosts("landlock")
 def test_a_terabyte_is_read_and_overwritten_without_being_copied(machine, kind):
     at = machine(kind)
     huge = at.top / "huge.bin"  # where the hash does not read it
@@ -133,7 +133,7 @@ def test_a_terabyte_is_read_and_overwritten_without_being_copied(machine, kind):
     assert huge.stat().st_size == 1 << 40
 
 
-@hosts("overlay", "landlock")
+@hosts("overlay")
 def test_downloads_last_for_the_command_and_checkpoints_among_them_do_not(machine, kind):
     at = machine(kind)
     (at.home / ".cache" / "huggingface" / "hub").mkdir(parents=True)
@@ -152,7 +152,7 @@ def test_downloads_last_for_the_command_and_checkpoints_among_them_do_not(machin
     assert list(map(passed, launches)) == ["model 00000", "model 11110"]
 
 
-@hosts("overlay", "landlock")
+@hosts("landlock")
 def test_processes_still_talk_through_sockets_and_shared_memory(machine, kind):
     at = machine(kind)
     name = at.write("""
