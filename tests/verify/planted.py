@@ -107,7 +107,7 @@ HEALTHY = [
 ]
 
 EARLY = [
-    Fault(DDP, "mean-of-means", 0, "gradient"),
+    Fault(DDP, "mean-of-means", 0, "gradient", says="look at the loss"),
     Fault(DDP, "not-divided", 0, "gradient", factor=2, says="accumulation steps"),
     Fault(CLIPPED, "not-divided", 0, "gradient", factor=2, says="before clipping"),
     Fault(DDP, "same-rows", 0, "input", says="same rows"),

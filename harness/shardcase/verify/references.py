@@ -85,6 +85,8 @@ class References:
         """The reference beside itself, with each layer's output moved by `jitter` roundings."""
         options = replace(reference.to_repeat, jitter=jitter, spacing=spacing)
         doing = "the reference again, to measure its noise"
+        if jitter != 1:
+            doing += f" with {jitter:+g} roundings"
         twin = self.again(options, doing)
         if initial.drawn_anew(reference, twin):
             return self.again(replace(options, adopt="plain"), doing)

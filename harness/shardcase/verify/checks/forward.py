@@ -86,7 +86,17 @@ def locate(
         found.explanation.append("Not every module's output could be compared.")
     elif found.kind == "gradient":
         found.explanation[0] += " The modules' outputs agree."
+        if len(found.explanation) == 1 and not found.factor and _begins_at_the_loss(found, step):
+            found.explanation.append(
+                "The last layer's gradient already differs, so look at the loss. A mean over each "
+                "rank's or micro-batch's own tokens is not the mean over all of them."
+            )
     return found
+
+
+def _begins_at_the_loss(found: Divergence, step: Step) -> bool:
+    reached = [parameter for parameter in step.reference.parameters if parameter.reached]
+    return any(parameter.reached == 1 and parameter.name in found.names for parameter in reached)
 
 
 def _about_data(data: DataDifference, step: Step) -> str:
