@@ -160,7 +160,7 @@ def _as_problem(run: VerifiedRun, answer: Preflight) -> Problem:
     lines = verification.lines(run)
     what = lines[0]
     if run.first:
-        what = f"{lines[0]}: {' '.join(lines[1:3])}"
+        what = " ".join([f"{lines[0]}:", lines[1], *run.first.explanation[:2]])
     cures = [option for option, verdict in answer.ablations.items() if verdict == "equal"]
     if cures:
         finding = f"It is equal without {', or without '.join(cures)}."
