@@ -146,6 +146,7 @@ class InferenceProcedure:
     ) -> Divergence | Doubt:
         reference = self._reference
         step = Step(reference, leg, one.step)
+        step.records = leg.at(one.run_step)  # the run may have made other passes before this one
         for found in settings.check_modes(step, Tolerance()):
             return found
         if randomness.has_dropout(step):
