@@ -17,6 +17,7 @@ from .index import closed_port
 SPEC = Spec("mine", requirements=("alpha==1.0", TORCH))
 
 
+@pytest.mark.slow
 def test_a_founding_case_runs_from_a_pack_on_a_host_with_only_python_and_torch(shardcase, tmp_path):
     case = "swift-zero2-resume"
     assert shardcase("env", "pack", case, "--no-torch", "--out", "a pack.zip").returncode == 0

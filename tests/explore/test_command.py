@@ -150,6 +150,7 @@ def test_a_broken_property_names_its_fault(explore, write_property, change, mess
         explore(write_property(changes=[change]))
 
 
+@pytest.mark.slow
 def test_with_chooses_the_properties_of_its_library(explore, monkeypatch):
     def unbuilt(spec, *_, **__):
         raise CouldNotRun(" ".join(spec.requirements))
