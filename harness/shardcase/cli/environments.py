@@ -30,7 +30,8 @@ Ids = Annotated[shared.Strings, shared.argument("[ID]...", "Cases or properties.
 
 def _specs(ids: list[str] | None, folders: list[Path] | None) -> tuple[list[Spec], bool]:
     properties = built_in_properties()
-    specs = [each.spec for each in select_properties(None) if not ids or each.id in ids]
+    chosen = [each for each in select_properties(None) if not ids or each.id in ids]
+    specs = [spec for each in chosen for spec in each.environments.values()]
     others = [name for name in ids or () if name not in properties]
     if ids and not others:
         return specs, False

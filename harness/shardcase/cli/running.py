@@ -13,14 +13,17 @@ from rich.text import Text
 from shardcase.cli import _shared as shared
 from shardcase.cli._shared import argument, option
 from shardcase.corpus.catalogue import load_catalogue
+from shardcase.corpus.loading import Property
 from shardcase.errors import BadInput, Exit, unknown
 from shardcase.preflight import known as known_faults
 from shardcase.preflight.launch import Options
 from shardcase.reporting import terminal
 from shardcase.results.folder import RunFolder
 from shardcase.results.schema import Explored
+from shardcase.results.table import Cell
 from shardcase.running import accepting
 from shardcase.running import check as checking
+from shardcase.running.runner import Runner, Settings
 from shardcase.running.schedule import Scheduler, Task
 from shardcase.running.slurm import JobArray
 from shardcase.running.variants import Finished, run_variants, tasks_of
@@ -207,6 +210,12 @@ def explore(
     database: Annotated[
         Path | None, option("--database", "DIR", "Keep new findings, and try them first.")
     ] = None,
+    sweep: Annotated[
+        bool, option("--sweep", None, "Run every cell of the property's table, with no search.")
+    ] = False,
+    only: Annotated[
+        shared.Strings, option("--only", "WORD", "With --sweep: a row, a column or an outcome.")
+    ] = None,
     ignore_known: Annotated[bool, option("--ignore-known", None, "Treat all as new.")] = False,
     device: shared.Device = "auto",
     launcher: shared.LauncherOption = "fork",
@@ -235,6 +244,17 @@ def explore(
     if seed is None:
         seed = secrets.randbelow(2**31)
     properties = command.chosen(names, given or [], ignore_known)
+    if sweep:
+        unfit = {"--replay": replay, "--to-case": to_case, "--database": database, "--slurm": slurm}
+        unfit |= {"--budget": budget != math.inf, "-j": jobs > 1}
+        if others := [name for name, value in unfit.items() if value]:
+            raise BadInput(f"--sweep runs one cell after another, here. Drop {others[0]}.")
+        if not names or len(properties) != 1:
+            raise BadInput("--sweep: name one property, such as architectures.")
+        settings = Settings.checked(device, launcher, python)
+        _sweep(properties[0], settings, out, words, only or [], as_json)
+    if only:
+        raise BadInput("--only chooses cells of a table. Add --sweep.")
     tasks = [command.PropertyTask(p, limits, seed, words, replay, to_case) for p in properties]
     scheduler = Scheduler(
         device, launcher, python, jobs, _array(slurm, slurm_options), download or bool(names)
@@ -245,3 +265,31 @@ def explore(
     if to_case:
         code = Exit.AS_EXPECTED if (to_case / "case.toml").exists() else Exit.COULD_NOT_RUN
     _end(folder, as_json, terminal.print_exploration, code)
+
+
+def _sweep(
+    prop: Property,
+    settings: Settings,
+    out: Path | None,
+    words: list[str],
+    only: list[str],
+    as_json: bool,
+) -> NoReturn:
+    from rich.markdown import Markdown
+
+    from shardcase.explore.sweep import sweep
+    from shardcase.reporting import table
+
+    progress = _Progress()
+
+    def finished(row: str, column: str, cell: Cell) -> None:
+        progress.spinner.update(Text(f"{row}: {column}"))
+        if cell.finding or cell.outcome == "unfinished":
+            progress.say(f"{row}, {column}: {cell}")
+
+    # The same folder each time, so that the same command goes on after an interruption.
+    out = out or Path("results", "runs", f"{prop.id}-table")
+    with progress.spinner, Runner(settings, progress.say) as runner:
+        folder = sweep(prop, runner, out, words, only, finished)
+    summary = Markdown(table.write(prop, folder.published(), folder.path or out))
+    _end(folder, as_json, lambda console, _: console.print(summary), folder.document.exit_code())

@@ -95,6 +95,9 @@ class Space(Protocol):
 
     def phases(self, config: Configuration) -> list[Phase]: ...
 
+    def environment(self, config: Configuration) -> str:
+        """The name of the one that it runs in. Goes with a second environment."""
+
     def predicts(self, config: Configuration, release: Version) -> bool:
         """Whether the `[reported]` failure appears on this release. Goes with that table."""
 
@@ -103,6 +106,11 @@ class Property(Folder[PropertyFile]):
     @property
     def spec(self) -> Spec:
         return next(iter(self.environments.values()))
+
+    def spec_of(self, config: Configuration) -> Spec:
+        if len(self.environments) == 1:
+            return self.spec
+        return self.environments[self.space.environment(config)]
 
     @cached_property
     def space(self) -> Space:
@@ -116,6 +124,8 @@ class Property(Folder[PropertyFile]):
             raise BadInput(f"{path}: {type(error).__name__}: {error}") from None
         needed = ["Config", "configurations", "labels", "invalid", "phases"]
         needed += ["predicts"] if self.file.reported else []
+        if len(self.environments) > 1:
+            needed.append("environment")
         if missing := [name for name in needed if not hasattr(module, name)]:
             raise BadInput(f"{path}: does not define {', '.join(missing)}.")
         return cast(Space, module)
@@ -147,6 +157,11 @@ class Property(Folder[PropertyFile]):
                 f"{source}: {explain(error.errors()[0])} {self.id} takes a JSON object with any "
                 f"of: {', '.join(model.model_fields)}."
             ) from None
+
+    def cell(self, row: str, column: str) -> Configuration:
+        """The configuration at one place of the property's table."""
+        assert self.file.table
+        return self.parse({self.file.table.rows: row, self.file.table.columns: column}, "a cell")
 
     def minimal(self, known: str) -> Configuration:
         source = f"{self.folder}/property.toml: known.{known}.minimal"

@@ -299,6 +299,8 @@ class Known(Signature):
     when: dict[str, Annotated[list[str], OneOrMore]] = Field(min_length=1)
     """The coverage labels under which it appears. The same failure elsewhere is a new finding."""
     minimal: dict[str, JsonValue]
+    library: str | None = None
+    """The package at fault, if it is not the property's."""
     kind: FindingKind | None = None
     """A defect, an unclear message for an invalid configuration, or documented behaviour."""
     evidence: Prose | None = None
@@ -347,11 +349,22 @@ class Planted(Table):
     message: str
 
 
+class Grid(Table):
+    """Two fields of the configuration, every pair of whose values `explore --sweep` runs."""
+
+    rows: str
+    """scenario.py's function `rows` lists its values, since the library's release decides them."""
+    columns: str
+    """An axis of the coverage too. Its first label is the control, which a row needs to run."""
+
+
 class PropertyFile(FolderFile):
     set_up: list[str] = []
     """The functions of scenario.py in which the library may refuse an invalid configuration."""
     refusals: list[Pattern] = []
     """The messages that name what is wrong with it. Any other error there is a finding."""
+    unsupported: list[Pattern] = []
+    """The messages by which a library says there that it cannot take a valid configuration."""
     group_by: list[str] = []
     """Coverage axes whose values tell one cause from another, such as the model."""
     quick_examples: int = Field(default=10, ge=1)
@@ -361,7 +374,6 @@ class PropertyFile(FolderFile):
     timeout: float = Field(default=60, gt=0, allow_inf_nan=False)
     shares_gpus: bool = True
     """False if the library needs NCCL on a GPU. Examples that would get gloo are then skipped."""
-    environments: dict[Name, Environment] = Field(min_length=1, max_length=1)
     coverage: dict[str, list[str]] = Field(min_length=1)
     """Each axis of the space, with every label that space.py's `labels` can give on it."""
     reported: Reported | None = None
@@ -369,12 +381,15 @@ class PropertyFile(FolderFile):
     healthy: dict[str, JsonValue] | None = None
     """A configuration that is sharded, and passes."""
     planted: list[Planted] = []
+    table: Grid | None = None
 
     @model_validator(mode="after")
     def _refers_to_its_axes(self) -> "PropertyFile":
         for axis in self.group_by:
             if axis not in self.coverage:
                 raise ValueError(f"group_by: {axis!r} is not an axis of [coverage]")
+        if self.table and self.table.columns not in self.coverage:
+            raise ValueError(f"table.columns: {self.table.columns!r} is not an axis of [coverage]")
         for name, known in self.known.items():
             for axis, values in known.when.items():
                 if not set(values) <= set(self.coverage.get(axis, ())):

@@ -92,9 +92,24 @@ def chosen(names: Sequence[str] | None, given: Sequence[str], ignore_known: bool
             values = applicable(prop.spec, given)
         if ignore_known:
             file = file.model_copy(update={"known": {}})
-        return Property(prop.folder, file, {"current": with_requirements(prop.spec, values)})
+        return Property(prop.folder, file, _with_values(prop, values))
 
     return list(map(changed, properties))
+
+
+def _with_values(prop: Property, values: Sequence[str]) -> dict[str, Spec]:
+    """A value goes to the first environment, unless only a later one has its package.
+
+    A later one exists because its library needs other releases of the first one's packages.
+    """
+    first, *later = prop.environments
+    specs, left = dict(prop.environments), list(values)
+    for name in later:
+        own = [v for v in applicable(specs[name], left) if not applicable(specs[first], [v])]
+        specs[name] = with_requirements(specs[name], own)
+        left = [value for value in left if value not in own]
+    specs[first] = with_requirements(specs[first], left)
+    return specs
 
 
 def explore(
@@ -172,12 +187,13 @@ def _write_case(folder: Path, prop: Property, search: Search, trigger: Example) 
         shutil.copyfile(prop.scenario, written / "scenario.py")
         readme = _README.format(folder.name, finding.replay, finding.cause)
         (written / "README.md").write_text(redacted(readme), encoding="utf-8")
-        case = drafting.write_case(written, head, draft, {"current": prop.spec}, variants)
-        if prop.spec.lock and locks.is_current(prop.spec):
+        spec = prop.spec_of(trigger.config)
+        case = drafting.write_case(written, head, draft, {"current": spec}, variants)
+        if spec.lock and locks.is_current(spec):
             (written / "locks").mkdir()
-            shutil.copyfile(prop.spec.lock, written / "locks" / "current.txt")
+            shutil.copyfile(spec.lock, written / "locks" / "current.txt")
         else:
-            locks.write_lock(replace(case.environments["current"], base=prop.spec))
+            locks.write_lock(replace(case.environments["current"], base=spec))
 
 
 def _changed(first: Configuration, second: Configuration) -> list[str]:
@@ -213,6 +229,7 @@ def _neighbours(prop: Property, trigger: Example) -> list[Configuration]:
         return len(_changed(start, config)), fewer, not labels, len(config.brief), config.brief
 
     valid = [c for c in near.values() if c != start and not prop.space.invalid(c)]
+    valid = [c for c in valid if prop.spec_of(c) == prop.spec_of(start)]
     return sorted(valid, key=distance)[:_CONTROLS_TRIED]
 
 

@@ -39,14 +39,19 @@ class Example:
 def attempt(runner: Runner, prop: Property, config: Configuration) -> Example:
     """Raises CouldNotRun only if the machine is at fault, and no example could do better."""
     labels, file = prop.labels(config), prop.file
+    phases = prop.phases_of(config)
+    proofs = ["matches"]
+    if any(phase.world_size > 1 for phase in phases):
+        proofs.insert(0, "sharded")
     subject = Subject(
-        prop.spec,
+        prop.spec_of(config),
         prop.scenario,
-        prop.phases_of(config),
+        phases,
         file.timeout,
-        proofs=("sharded", "matches"),
+        proofs=proofs,
         shims=file.shims,
         needs_nccl=not file.shares_gpus,
+        beside=list(prop.environments.values()),
     )
     trial = runner.run(subject)
     if trial.verdict == "environment-error":
@@ -75,6 +80,8 @@ def _outcome(prop: Property, config: Configuration, trial: Trial) -> ExampleOutc
     # A refusal is raised by the library itself, while it is being set up.
     early = any(f.is_at(f"scenario.py:{name}") for f in failure.frames for name in prop.file.set_up)
     raised = failure.kind == "exception" and _place(prop, failure)
+    if early and raised and any(re.search(p, failure.message) for p in prop.file.unsupported):
+        return "refused"
     if not (prop.space.invalid(config) and early and raised):
         return "crash"
     clear = any(re.search(pattern, failure.message) for pattern in prop.file.refusals)

@@ -80,14 +80,15 @@ def faults(launch: Launch, packages: Mapping[str, str]) -> Iterator[KnownFault]:
                 certain=file.launch.certain,
             )
     for each in map(load_property, _folders("properties/*/property.toml", held, launch.model.type)):
-        version = versions.get(canonicalize_name(each.file.library))
         for name, known in each.file.known.items():
+            library = known.library or each.file.library
+            version = versions.get(canonicalize_name(library))
             if known.case in shown or not known.launch:
                 continue
             if meets(known.launch, version, known.fixed_in):
                 yield KnownFault(
                     id=f"{each.id}/{name}",
-                    library=each.file.library,
+                    library=library,
                     version=version,
                     title=known.cause,
                     remedy=known.remedy,

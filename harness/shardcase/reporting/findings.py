@@ -72,6 +72,7 @@ def _entries(prop: Property, kind: str | None) -> list[str]:
         sizes = {True: ", at real sizes", False: ", at tiny sizes only", None: ""}[known.real_sizes]
         script = known.reproducer and known.reproducer.script
         facts = {
+            "Library": known.library,
             "Evidence": known.evidence,
             "Remedy": known.remedy,
             "Fixed in": known.fixed_in,

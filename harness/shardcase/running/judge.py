@@ -57,6 +57,8 @@ class Subject:
     stop_if_it_asks_for_a_gpu: bool = False
     note_reads: bool = False
     """Whether a script's ranks note the files that they read."""
+    beside: Sequence[Spec] = ()
+    """Environments that the next subjects may need, and whose servers therefore stay alive."""
 
 
 class Judgement(NamedTuple):

@@ -270,12 +270,13 @@ class Runner:
         while self._live:
             self._live.popitem()[1].close()
 
-    def runtime(self, spec: Spec, *, script: bool = False) -> Runtime:
+    def runtime(self, spec: Spec, *, script: bool = False, beside: Sequence[Spec] = ()) -> Runtime:
         key = spec.identity, script
         if key in self._unusable:
             raise self._unusable[key]
         if key not in self._live:
-            self.close()
+            for other in self._live.keys() - {(each.identity, script) for each in beside}:
+                self._live.pop(other).close()
             try:
                 self._live[key] = Runtime(spec, self.settings, self.progress, script=script)
             except CouldNotRun as error:
@@ -287,7 +288,8 @@ class Runner:
     def run(self, subject: Subject, seed: int = 0, echo: Echo | None = None) -> Trial:
         """`echo` gets rank 0's output as it comes. What cannot be run is a verdict too."""
         try:
-            runtime = self.runtime(subject.spec, script=subject.kind != "scenario")
+            script = subject.kind != "scenario"
+            runtime = self.runtime(subject.spec, script=script, beside=subject.beside)
             try:
                 return runtime.run(subject, seed, echo)
             except CouldNotRun as error:

@@ -16,7 +16,7 @@ from shardcase._support.ownership import new_folder
 from shardcase._support.redaction import redacted
 from shardcase.corpus.catalogue import load_catalogue, select_properties
 from shardcase.corpus.drafting import words
-from shardcase.corpus.loading import Case, Property
+from shardcase.corpus.loading import Case
 from shardcase.corpus.schema import Known, Phase, signature_for
 from shardcase.corpus.signature import listed
 from shardcase.environments.installer import Progress
@@ -93,7 +93,8 @@ def export_finding(target: str, out: Path, settings: Settings, say: Progress) ->
     if settings.device in ("cuda", "emulated"):
         raise BadInput("--device: a finding's reproducer is written for a CPU.")
     code = read_text(prop.folder / reproducer.script)
-    variables = {"CUDA_VISIBLE_DEVICES": "", **prop.spec.variables_on("cpu")}
+    spec = prop.spec_of(prop.minimal(name))
+    variables = {"CUDA_VISIBLE_DEVICES": "", **spec.variables_on("cpu")}
     setting = "export " + " ".join(f"{key}={shlex.quote(text)}" for key, text in variables.items())
     launches = [f"{_TORCHRUN} {ranks} {SCRIPT}" for ranks in reproducer.ranks]
     with new_folder(out) as folder, Runner(replace(settings, device="cpu"), say) as runner:
@@ -102,7 +103,7 @@ def export_finding(target: str, out: Path, settings: Settings, say: Progress) ->
 
         def run(lines: list[str]) -> Trial:
             _write_shell(folder, [setting, *lines])
-            return _run_shell(folder, prop.spec, seconds, target, runner)
+            return _run_shell(folder, spec, seconds, target, runner)
 
         say(f"Running the control of {target}, under torchrun")
         if (control := run([f"{line} --control" for line in launches])).failure:
@@ -114,9 +115,9 @@ def export_finding(target: str, out: Path, settings: Settings, say: Progress) ->
             why = _first_error(trial) if trial.failure else "it passes"
             raise Unexpected(f"{target} does not reproduce, so nothing was written: {why}")
         title = (ast.get_docstring(ast.parse(code)) or name).splitlines()[0].rstrip(".")
-        issue = _issue(prop, known, title, [setting, *launches], seen, trial.environment)
+        issue = _issue(spec, known, title, [setting, *launches], seen, trial.environment)
         (folder / "README.md").write_text(issue, encoding="utf-8")
-        requirements = _requirements(prop.spec, trial.environment)
+        requirements = _requirements(spec, trial.environment)
         (folder / REQUIREMENTS).write_text(requirements, encoding="utf-8")
     return sorted(file.name for file in out.iterdir())
 
@@ -149,7 +150,7 @@ def _shown(known: Known, trial: Trial) -> str | None:
 
 
 def _issue(
-    prop: Property,
+    spec: Spec,
     known: Known,
     title: str,
     launches: list[str],
@@ -157,13 +158,13 @@ def _issue(
     environment: EnvironmentRecord,
 ) -> str:
     sections = {
-        "To reproduce": _steps(prop.spec, environment, launches),
+        "To reproduce": _steps(spec, environment, launches),
         "Expected": f"{known.evidence or ''}\n\nThe script exits with status 0, as it does with "
         "`--control`, which runs the nearest healthy set-up.".lstrip(),
         "Seen": _fenced(seen, "text"),
         "Cause": " ".join(filter(None, [known.cause, known.detail])),
         "Remedy": known.remedy,
-        "Versions": _versions(prop.spec, environment, "cpu, gloo"),
+        "Versions": _versions(spec, environment, "cpu, gloo"),
         "Report": known.source,
     }
     return _document(title, sections)
