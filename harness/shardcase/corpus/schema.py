@@ -365,6 +365,8 @@ class PropertyFile(FolderFile):
     """The messages that name what is wrong with it. Any other error there is a finding."""
     unsupported: list[Pattern] = []
     """The messages by which a library says there that it cannot take a valid configuration."""
+    unsharded: dict[str, list[str]] = {}
+    """By axis, the labels under which an example shards nothing, and so need not prove it."""
     group_by: list[str] = []
     """Coverage axes whose values tell one cause from another, such as the model."""
     quick_examples: int = Field(default=10, ge=1)

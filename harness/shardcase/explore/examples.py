@@ -39,14 +39,13 @@ class Example:
 def attempt(runner: Runner, prop: Property, config: Configuration) -> Example:
     """Raises CouldNotRun only if the machine is at fault, and no example could do better."""
     labels, file = prop.labels(config), prop.file
-    phases = prop.phases_of(config)
-    proofs = ["matches"]
-    if any(phase.world_size > 1 for phase in phases):
-        proofs.insert(0, "sharded")
+    proofs = ["sharded", "matches"]
+    if any(labels.get(axis) in values for axis, values in file.unsharded.items()):
+        proofs.remove("sharded")
     subject = Subject(
         prop.spec_of(config),
         prop.scenario,
-        phases,
+        prop.phases_of(config),
         file.timeout,
         proofs=proofs,
         shims=file.shims,
