@@ -2,7 +2,8 @@
 
     schema.py, sizes.py   what a property's space.py imports
     examples.py           one configuration's outcome, and outcomes grouped by cause
-    search.py             Hypothesis: generating and shrinking
+    search.py             Hypothesis: drawing and shrinking
+    steering.py           which of the drawn configurations runs next, and the pairs that are left
     command.py            `explore`, and a finding written out as a case
 
 Nothing here names a property or a library.

@@ -1,4 +1,7 @@
-"""The search: Hypothesis proposes configurations, and shrinks the first of each new cause."""
+"""The search: Hypothesis draws configurations, and shrinks the first of each new cause.
+
+It draws far more than are run, and steering.py chooses among them.
+"""
 
 import contextlib
 import json
@@ -20,16 +23,23 @@ from shardcase.environments.spec import name_of
 from shardcase.errors import BadInput, CouldNotRun, UnmetNeed
 from shardcase.explore.examples import Example, Findings, attempt
 from shardcase.explore.schema import Configuration
+from shardcase.explore.steering import Steering
 from shardcase.results.schema import Finding
 from shardcase.running.runner import Runner
 
 # Under Hypothesis's own limit, at which it prints a warning.
 _SHRINK_SECONDS = 240
-# After ten examples Hypothesis turns to near copies of each. At a second apiece, variety is worth
-# more, so the search is a series of short rounds.
+# After ten draws Hypothesis turns to near copies of each. Variety is worth more, so it draws in a
+# series of short rounds.
 _ROUND = 10
 _BARREN_ROUNDS = 20
 """After so many in a row with no new configuration, the space counts as exhausted."""
+_DRAWS = 12
+"""For each example."""
+_AHEAD = 100
+"""The search has drawn for so many examples more than it has run."""
+_CONFIRM_EVERY = 3
+"""One example in so many confirms a known finding, so that a short search also searches."""
 
 
 @dataclass(frozen=True)
@@ -66,8 +76,10 @@ class Search:
         self._examples: dict[str, Example] = {}
         self._seconds: dict[str, float] = {}
         self._counted: set[str] = set()
-        self._deadline = self._shrink_deadline = math.inf
-        self._shrinking: tuple[Finding, list[str]] | None = None
+        self._deadline = math.inf
+        self._random = Random(self.record.seed)
+        self._steering = Steering(prop, self._random)
+        self._draws = self._barren = 0
 
     def __enter__(self) -> "Search":
         return self
@@ -114,6 +126,7 @@ class Search:
             self._require_a_control()
         finding = self._findings.add(example)
         self._counted.add(config.brief)
+        self._steering.note(config, self.record.tried[-1])
         self.record.seconds = round(self.record.seconds + self._seconds[config.brief], 3)
         if finding and finding.known:
             finding.shrunk = config == self._property.minimal(finding.id)
@@ -149,20 +162,16 @@ class Search:
             )
 
     def run(self, limits: Limits) -> None:
-        _ = self._controls  # now, since one search of Hypothesis cannot run inside another
         database = limits.database and DirectoryBasedExampleDatabase(limits.database)
         key = self._property.id.encode()
         kept = sorted(database.fetch(key)) if database else []
         for value in kept:
             with contextlib.suppress(BadInput):  # it may be from before the space changed
                 self.count(self._property.parse(value, "--database"))
-        random, barren = Random(self.record.seed), 0
         try:
-            while barren < _BARREN_ROUNDS and not self._spent(limits):
-                barren += 1
-                if self._round(limits, random):
-                    barren = 0
+            self._search(limits)
         finally:
+            self.record.pairs = self._steering.pairs()
             if database:
                 new = [json.dumps(each.config).encode() for each in self.record.new_findings]
                 for value in {*kept} - {*new}:
@@ -178,9 +187,93 @@ class Search:
     def _spent(self, limits: Limits) -> bool:
         return self.record.examples >= limits.examples or time.monotonic() >= self._deadline
 
-    def _round(self, limits: Limits, random: Random) -> bool:
-        """Generate as far as one new cause, and shrink it. False if no example was new."""
-        before, self._shrinking = self.record.examples, None
+    def _search(self, limits: Limits) -> None:
+        if self._spent(limits):
+            return
+        simplest = self._controls[0]
+        finding = self.count(simplest)
+        self._deadline = time.monotonic() + limits.seconds
+        if finding and not finding.known:
+            finding.shrunk = True
+        unconfirmed = list(self._property.file.known)
+        self._random.shuffle(unconfirmed)
+        while True:
+            self._draw(limits)
+            if self._spent(limits):
+                return
+            exhausted = not self._steering.has_candidates
+            if unconfirmed and (exhausted or self.record.examples % _CONFIRM_EVERY == 1):
+                self._confirm(unconfirmed.pop())
+            elif exhausted:
+                return
+            else:
+                candidate = self._steering.choose()
+                finding = self.count(candidate.config)
+                if finding and not finding.known:
+                    self._shrink(finding, candidate.config, candidate.seed)
+                    self._avoid(finding)
+
+    def _confirm(self, name: str) -> None:
+        """Run a known finding's minimal configuration. What is gone need not be avoided."""
+        self.count(config := self._property.minimal(name))
+        example = self.example(config)
+        cause = self._findings.cause_of(example)
+        if example.outcome != "skipped" and not (cause and cause[0] == name):
+            self.record.absent.append(name)
+            if not cause:  # another finding may only hide it
+                self._steering.forget(name)
+
+    def _avoid(self, finding: Finding) -> None:
+        """A new finding is taken to need each label in which it differs from the simplest."""
+        prop = self._property
+        simplest = prop.labels(self._controls[0])
+        labels = prop.labels(prop.parse(finding.config, finding.id))
+        when = {axis: [label] for axis, label in labels.items() if label != simplest[axis]}
+        if when:
+            self._steering.avoid(finding.id, when)
+
+    def _draw(self, limits: Limits) -> None:
+        """Give the steering enough candidates to choose from."""
+        wanted = _DRAWS * min(limits.examples, self.record.examples + _AHEAD)
+        drawn: list[Configuration] = []
+
+        def keep(config: Configuration) -> bool:
+            drawn.append(config)
+            return False
+
+        while self._barren < _BARREN_ROUNDS and not self._spent(limits):
+            if self._steering.has_candidates and self._draws >= wanted:
+                return
+            seed = self._random.getrandbits(64)
+            self._round(seed, keep)
+            self._draws += _ROUND
+            self._barren += 1
+            for config in drawn:
+                if self._steering.offer(config, seed):
+                    self._barren = 0
+            drawn.clear()
+
+    def _shrink(self, finding: Finding, first: Configuration, seed: int) -> None:
+        """Hypothesis shrinks only what it has just drawn, so this repeats the round of `first`."""
+        deadline = min(self._deadline, time.monotonic() + _SHRINK_SECONDS)
+        region, reached = self._findings.region(first), False
+
+        def shows_it(config: Configuration) -> bool:
+            nonlocal reached
+            if not reached:
+                reached = config == first
+                return reached
+            if time.monotonic() >= deadline:
+                raise _Stop
+            # Another region is another cause, which is known without starting any rank.
+            same = self._findings.region(config) == region
+            return same and self._findings.improve(finding, self.example(config))
+
+        finding.shrunk = self._round(seed, shows_it)
+        self._changed()
+
+    def _round(self, seed: int, condition: Callable[[Configuration], bool]) -> bool:
+        """Draw until the condition holds, and shrink. False if it never did, or raised _Stop."""
         settings = hypothesis.settings(
             max_examples=_ROUND,
             phases=[hypothesis.Phase.generate, hypothesis.Phase.shrink],
@@ -190,46 +283,22 @@ class Search:
             derandomize=False,
         )
 
-        def condition(config: Configuration) -> bool:
+        def guarded(config: Configuration) -> bool:
             interruption.raise_if_received()
             try:
-                if self._shrinking:
-                    return self._shrinks(config)
-                return self._opens(config, limits)
+                return condition(config)
             except Exception as error:
                 raise _Stop from error
 
         strategy = self._property.space.configurations()
         try:
-            hypothesis.find(strategy, condition, settings=settings, random=random)
+            hypothesis.find(strategy, guarded, settings=settings, random=Random(seed))
         except NoSuchExample:
-            pass
+            return False
         except _Stop as stop:
             if stop.__cause__:
                 raise stop.__cause__ from None
-        else:
-            self.record.findings[-1].shrunk = True
+            return False
         finally:
             interruption.raise_if_received()
-        self._changed()
-        return self.record.examples > before
-
-    def _opens(self, config: Configuration, limits: Limits) -> bool:
-        """Whether this example is the first of a new finding."""
-        if self._spent(limits):
-            raise _Stop
-        finding = self.count(config)
-        self._deadline = min(self._deadline, time.monotonic() + limits.seconds)
-        if finding and not finding.known:
-            self._shrinking = finding, self._findings.region(config)
-            self._shrink_deadline = min(self._deadline, time.monotonic() + _SHRINK_SECONDS)
-        return self._shrinking is not None
-
-    def _shrinks(self, config: Configuration) -> bool:
-        assert self._shrinking
-        finding, region = self._shrinking
-        if time.monotonic() >= self._shrink_deadline:
-            raise _Stop
-        # Another region is another cause, which is known without starting any rank.
-        same = self._findings.region(config) == region
-        return same and self._findings.improve(finding, self.example(config))
+        return True

@@ -20,11 +20,14 @@ from shardcase.results.schema import (
     Exploration,
     Explored,
     Finding,
+    Pairs,
     Result,
     Run,
     Status,
 )
 from shardcase.worker.text import printable
+
+_SHOWN_PAIRS = 3
 
 
 def facts(rows: Sequence[tuple[str, str | None]]) -> Padding:
@@ -271,9 +274,12 @@ def _print_explored(console: Console, record: Explored) -> None:
         ("examples", summary(record)),
         ("skipped", "\n".join(sorted({each.need for each in record.tried if each.need}))),
         ("prediction", _prediction(record)),
+        ("known, but absent", ", ".join(record.absent)),
     ]
     if record.examples > 1:
         rows += [(axis, _coverage(counts)) for axis, counts in record.coverage.items()]
+        if record.pairs:
+            rows.append(("pairs", _pairs(record.pairs)))
     console.print()
     console.print(facts([*rows, ("stopped", record.problem and redacted(record.problem))]))
     console.print()
@@ -298,6 +304,19 @@ def _prediction(record: Explored) -> str | None:
     right = sum(each.outcome != "mispredicted" for each in predictions)
     foretold = sum(bool(each.predicted) for each in predictions)
     return f"right in {right} of {len(predictions)}; the reported failure was due in {foretold}"
+
+
+def _pairs(pairs: Pairs) -> str:
+    """The first few that are left for each reason. explore.json and the report have them all."""
+    lines = [f"{pairs.covered} of {pairs.drawn} covered"]
+    if pairs.never_drawn:
+        lines[0] += f"; {len(pairs.never_drawn)} more were never drawn"
+    for reason, left in pairs.left_by_reason().items():
+        shown = "; ".join(map(str, left[:_SHOWN_PAIRS]))
+        if len(left) > _SHOWN_PAIRS:
+            shown += f"; and {len(left) - _SHOWN_PAIRS} more"
+        lines.append(f"{reason}: {shown}")
+    return "\n".join(lines)
 
 
 def _coverage(counts: dict[str, int]) -> str:

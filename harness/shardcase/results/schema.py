@@ -326,6 +326,43 @@ class Finding(Record):
     replay: str
 
 
+class LeftPair(Record):
+    labels: dict[str, str]
+    """Two axes, each with a label. The axis `invalid since` has the reason for a refusal."""
+    why: Literal["untried", "hidden", "skipped"]
+    """`hidden` if it was tried, and a finding ended the example."""
+    findings: list[str] = []
+    """The `id` of each such finding."""
+
+    def __str__(self) -> str:
+        return " with ".join(f"{axis} {label}" for axis, label in self.labels.items())
+
+
+class Pairs(Record):
+    """Pairs of labels on two different axes."""
+
+    covered: int = 0
+    """By an example that passed, or by a refusal if no valid configuration has the pair."""
+    left: list[LeftPair] = []
+    """The others that some drawn configuration has."""
+    never_drawn: list[dict[str, str]] = []
+    """The rest. The two labels exclude each other, or the strategy seldom gives them together."""
+
+    @property
+    def drawn(self) -> int:
+        return self.covered + len(self.left)
+
+    def left_by_reason(self) -> dict[str, list[LeftPair]]:
+        """Keyed by words such as "untried" and "hidden by odd-bias"."""
+        groups: dict[str, list[LeftPair]] = {}
+        for pair in sorted(self.left, key=lambda each: each.findings):
+            reason: str = pair.why
+            if pair.findings:
+                reason = f"hidden by {', '.join(pair.findings)}"
+            groups.setdefault(reason, []).append(pair)
+        return groups
+
+
 class Explored(Record):
     id: str
     title: str
@@ -345,6 +382,10 @@ class Explored(Record):
     findings: list[Finding] = []
     coverage: dict[str, dict[str, int]] = {}
     """For each axis, the examples that ran with each of its labels. 0 was not covered."""
+    pairs: Pairs | None = None
+    """Missing for a replay, and until the search ends."""
+    absent: list[str] = []
+    """Known findings whose minimal configuration ran, and did not show them."""
     tried: list[Tried] = []
     problem: str | None = None
     """Why it could not run, or could not go on."""
