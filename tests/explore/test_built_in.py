@@ -120,7 +120,7 @@ def test_every_reproducer_is_short_and_stands_alone(prop):
 def test_every_reproducer_shows_its_finding(prop, tmp_path):
     for name, known in prop.file.known.items():
         if known.reproducer:
-            export_finding(f"{prop.id}/{name}", tmp_path / name, Settings(device="cpu"), print)
+            export_finding(f"{prop.id}/{name}", tmp_path / name, Settings(), print)
             assert len((tmp_path / name / "README.md").read_text().splitlines()) < 100
 
 
@@ -136,6 +136,10 @@ def test_cases_and_properties_name_each_other():
 def test_every_known_finding_still_appears(prop):
     with Runner(Settings(device="cpu")) as runner:
         trials = [attempt(runner, prop, prop.minimal(name)) for name in prop.file.known]
+    with Runner(Settings(device="emulated")) as runner:
+        for index, trial in enumerate(trials):
+            if trial.outcome == "skipped":
+                trials[index] = attempt(runner, prop, trial.config)
     causes = [Findings(prop, 0).cause_of(trial) for trial in trials]
     assert [cause and cause[0] for cause in causes] == list(prop.file.known)
 

@@ -71,6 +71,7 @@ def test_what_is_not_proven_is_not_exported(export, tmp_path, value, error, why)
         ({"name": "od"}, "Did you mean odd"),
         ({"toml": KNOWN}, "neither a reproducer nor a case.*--to-case"),
         ({"device": "cuda"}, "written for a CPU"),
+        ({"toml": KNOWN + REPRODUCER.replace(" }", ', device = "cuda" }')}, "written for a GPU"),
     ],
 )
 def test_bad_input_names_its_cause(export, options, why):

@@ -292,6 +292,8 @@ class Reproducer(Table):
     script: str = Field(pattern=r"^reproducers/[\w.-]+\.py$")
     ranks: list[WorldSize] = Field(default=[1], min_length=1)
     """It is launched once for each, in one folder. Only the last launch fails."""
+    device: Literal["cpu", "cuda"] = "cpu"
+    """What it is written for. One for `cuda` is proven on the emulated GPU by default."""
 
 
 class Known(Signature):

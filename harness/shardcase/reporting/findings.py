@@ -14,8 +14,9 @@ _KEY = """\
 A **defect** breaks what the library's docs or evident intent promise. An **unclear** message stops
 an invalid configuration without saying why. **Documented** behaviour may surprise, but the library
 states it. The classes are model-labelled, each from the evidence that it gives. All findings were
-seen on a CPU. A report is linked where a search of upstream's threads found one, so others may be
-known there too. This project has filed none.
+seen on a CPU, except those of torch's ring attention, which need a GPU or `--device emulated`. A
+report is linked where a search of upstream's threads found one, so others may be known there too.
+This project has filed none.
 
 Each command holds the minimal configuration: keys that are left out have their simplest values.
 `shardcase export PROPERTY/NAME` writes a defect's standalone reproducer and an issue's text."""

@@ -17,11 +17,12 @@ from shardcase._support.redaction import redacted
 from shardcase.corpus.catalogue import load_catalogue, select_properties
 from shardcase.corpus.drafting import words
 from shardcase.corpus.loading import Case
-from shardcase.corpus.schema import Known, Phase, signature_for
+from shardcase.corpus.schema import Known, Phase, Reproducer, signature_for
 from shardcase.corpus.signature import listed
 from shardcase.environments.installer import Progress
 from shardcase.environments.spec import Spec, name_of
 from shardcase.errors import BadInput, CouldNotRun, Unexpected, unknown
+from shardcase.launch.options import Device
 from shardcase.reporting.terminal import details
 from shardcase.results.schema import EnvironmentRecord, Result
 from shardcase.running.check import tasks_on
@@ -90,19 +91,20 @@ def export_finding(target: str, out: Path, settings: Settings, say: Progress) ->
             )
         case = load_catalogue().get(known.case)
         return export_case(case, case.trigger(None), out, settings, say)
-    if settings.device in ("cuda", "emulated"):
-        raise BadInput("--device: a finding's reproducer is written for a CPU.")
+    device = _device_for(reproducer, settings)
     code = read_text(prop.folder / reproducer.script)
     spec = prop.spec_of(prop.minimal(name))
-    variables = {"CUDA_VISIBLE_DEVICES": "", **spec.variables_on("cpu")}
-    setting = "export " + " ".join(f"{key}={shlex.quote(text)}" for key, text in variables.items())
+    variables = spec.variables_on(device)
+    if device == "cpu":
+        variables = {"CUDA_VISIBLE_DEVICES": "", **variables}
+    setting = [f"export {key}={shlex.quote(text)}" for key, text in variables.items()]
     launches = [f"{_TORCHRUN} {ranks} {SCRIPT}" for ranks in reproducer.ranks]
-    with new_folder(out) as folder, Runner(replace(settings, device="cpu"), say) as runner:
+    with new_folder(out) as folder, Runner(replace(settings, device=device), say) as runner:
         (folder / SCRIPT).write_text(code, encoding="utf-8")
         seconds = (prop.file.timeout + _IMPORT_SECONDS) * len(launches)
 
         def run(lines: list[str]) -> Trial:
-            _write_shell(folder, [setting, *lines])
+            _write_shell(folder, [*setting, *lines])
             return _run_shell(folder, spec, seconds, target, runner)
 
         say(f"Running the control of {target}, under torchrun")
@@ -115,11 +117,21 @@ def export_finding(target: str, out: Path, settings: Settings, say: Progress) ->
             why = _first_error(trial) if trial.failure else "it passes"
             raise Unexpected(f"{target} does not reproduce, so nothing was written: {why}")
         title = (ast.get_docstring(ast.parse(code)) or name).splitlines()[0].rstrip(".")
-        issue = _issue(spec, known, title, [setting, *launches], seen, trial.environment)
+        issue = _issue(spec, known, title, [*setting, *launches], seen, trial.environment, device)
         (folder / "README.md").write_text(issue, encoding="utf-8")
         requirements = _requirements(spec, trial.environment)
         (folder / REQUIREMENTS).write_text(requirements, encoding="utf-8")
     return sorted(file.name for file in out.iterdir())
+
+
+def _device_for(reproducer: Reproducer, settings: Settings) -> Device:
+    if reproducer.device == "cpu":
+        if settings.device in ("cuda", "emulated"):
+            raise BadInput("--device: this finding's reproducer is written for a CPU.")
+        return "cpu"
+    if settings.device == "cpu":
+        raise BadInput("--device: this finding's reproducer is written for a GPU.")
+    return "cuda" if settings.device == "cuda" else "emulated"
 
 
 def _shown(known: Known, trial: Trial) -> str | None:
@@ -156,7 +168,9 @@ def _issue(
     launches: list[str],
     seen: str,
     environment: EnvironmentRecord,
+    device: Device,
 ) -> str:
+    backend = "gloo" if device == "cpu" else "nccl"
     sections = {
         "To reproduce": _steps(spec, environment, launches),
         "Expected": f"{known.evidence or ''}\n\nThe script exits with status 0, as it does with "
@@ -164,7 +178,7 @@ def _issue(
         "Seen": _fenced(seen, "text"),
         "Cause": " ".join(filter(None, [known.cause, known.detail])),
         "Remedy": known.remedy,
-        "Versions": _versions(spec, environment, "cpu, gloo"),
+        "Versions": _versions(spec, environment, f"{device}, {backend}"),
         "Report": known.source,
     }
     return _document(title, sections)
