@@ -1,4 +1,4 @@
-"""The critic's gradient from verl's engine on two ranks, and from plain torch on the whole batch."""
+"""The critic's gradient from verl's engine on two ranks, and plain torch's on the whole batch."""
 
 from functools import partial
 from typing import Any
