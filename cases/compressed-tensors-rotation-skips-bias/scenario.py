@@ -15,7 +15,9 @@ from shardcase_fixtures.reference import assert_differs, assert_matches
 
 
 def run(ctx: Context, bias: bool = True) -> None:
-    layers = OrderedDict(v_proj=nn.Linear(16, 16, bias=bias), o_proj=nn.Linear(16, 16, bias=bias))
+    layers: OrderedDict[str, nn.Module] = OrderedDict(
+        v_proj=nn.Linear(16, 16, bias=bias), o_proj=nn.Linear(16, 16, bias=bias)
+    )
     model = weights.initialised(nn.Sequential(layers)).to(ctx.device)
     x = weights.drawn("x", (4, 16)).to(ctx.device)
     values, output = model[0](x), model(x)

@@ -11,7 +11,9 @@ from shardcase_fixtures.reference import assert_matches
 
 
 def _model(device: torch.device) -> nn.Module:
-    layers = OrderedDict(base=nn.Linear(32, 32), adapter=nn.Linear(32, 32, bias=False))
+    layers: OrderedDict[str, nn.Module] = OrderedDict(
+        base=nn.Linear(32, 32), adapter=nn.Linear(32, 32, bias=False)
+    )
     model = weights.initialised(nn.Sequential(layers)).to(device)
     quantize(model, weights=qint8, exclude="adapter")
     freeze(model)

@@ -21,7 +21,7 @@ def _critic() -> Any:
     return weights.initialised(LlamaForTokenClassification(config))
 
 
-def _batch(ids: torch.Tensor, values: torch.Tensor, returns: torch.Tensor, size: int) -> Any:
+def _batch(size: int, ids: torch.Tensor, values: torch.Tensor, returns: torch.Tensor) -> Any:
     """In verl's form, in which rows are nested and not padded."""
     columns = {
         "input_ids": ids,
@@ -57,5 +57,5 @@ def run(ctx: Context, micro_batch_size: int = 1) -> None:
     engine = verl_engine.engine(ctx, FSDPEngineWithValueHead, _critic(), model_type="value_model")
     mine = (each.chunk(ctx.world_size)[ctx.rank] for each in (ids, values.detach(), returns))
     loss = partial(value_loss, CriticConfig(strategy="fsdp2", use_dynamic_bsz=True))
-    engine.forward_backward_batch(_batch(*mine, size=micro_batch_size), loss)
+    engine.forward_backward_batch(_batch(micro_batch_size, *mine), loss)
     assert_matches(training.gradients(engine.module), training.gradients(plain), name="gradients")
