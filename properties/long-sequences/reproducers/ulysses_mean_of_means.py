@@ -45,7 +45,11 @@ arguments = transformers.TrainingArguments(
     optim="sgd",
     accelerator_config={"use_configured_state": True},
     parallelism_config=ParallelismConfig(sp_backend="deepspeed", sp_size=2, sp_handler=handler),
-    deepspeed={"train_micro_batch_size_per_gpu": "auto", "gradient_accumulation_steps": "auto"},
+    deepspeed={
+        "train_micro_batch_size_per_gpu": "auto",
+        "gradient_accumulation_steps": "auto",
+        "zero_optimization": {"stage": 0},
+    },
     per_device_train_batch_size=1,
     gradient_accumulation_steps=2,
 )
