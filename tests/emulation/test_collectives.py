@@ -148,8 +148,6 @@ def test_a_buffer_that_is_freed_in_flight_is_still_sent(emulated):
     assert emulated.run(body, 2) == [[1, 2], [1, 2]]
 
 
-# It has failed once, as gloo connected the second group, and the cause is not known.
-@pytest.mark.slow
 @pytest.mark.parametrize("backend", [None, "nccl", "gloo", "cpu:gloo,cuda:nccl"])
 def test_a_script_chooses_its_own_backend(emulated, backend):
     def body(ctx):

@@ -112,8 +112,7 @@ class Group:
         try:
             for state in self._states:
                 state.report = state.answer = None
-            for rank in self._channels:
-                self._send(rank, self._jobs[rank])
+            self._hand_out_jobs()
             with self._following(echo):
                 failure = self._supervise(timeout)
             logs = [self._take_log(state.rank) for state in self._states]
@@ -167,10 +166,9 @@ class Group:
         match message["event"]:
             case "hello":
                 state.pid, self._channels[state.rank] = message["pid"], channel
-                if self._jobs:
-                    self._send(state.rank, self._jobs[state.rank])
             case "up":
                 state.up = True
+                self._hand_out_jobs()
             case "alive":
                 state.answer = message
             case "compiling":
@@ -185,6 +183,16 @@ class Group:
                     self._dead.append(state)
             case _:
                 state.report = message
+
+    def _hand_out_jobs(self) -> None:
+        """Only once every rank is up.
+
+        gloo lets a rank go on while a peer is still connecting. If its job then left the group or
+        died, that peer would fail to start, with "Connection closed by peer".
+        """
+        if all(state.up for state in self._states):
+            for rank, job in enumerate(self._jobs):
+                self._send(rank, job)
 
     def _send(self, rank: int, message: Message) -> None:
         with contextlib.suppress(OSError):  # its exit is reported, or the deadline passes
