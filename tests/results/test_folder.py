@@ -29,6 +29,15 @@ def test_two_runs_at_once_keep_apart(tmp_path, monkeypatch, named):
     assert (variants(first), variants(second)) == (["wider"], ["same"])
 
 
+def test_a_save_that_is_put_off_happens_without_another_call(tmp_path, monkeypatch, eventually):
+    monkeypatch.setattr("shardcase.results.folder._SAVE_SECONDS", 0.2)
+    with RunFolder(tmp_path, Run.begun()) as folder:
+        with folder.changing:
+            folder.document.missing.append("late")
+            folder.save(urgent=False)
+        eventually(lambda: "late" in (tmp_path / "results.json").read_text())
+
+
 def test_junit_is_red_while_unfinished_and_when_nothing_ran(tmp_path):
     def errors():
         return [e.get("message") for e in ElementTree.parse(tmp_path / "junit.xml").iter("error")]

@@ -1,4 +1,7 @@
 import sys
+import threading
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
@@ -6,8 +9,10 @@ from shardcase.corpus.catalogue import load_catalogue, shard
 from shardcase.corpus.loading import load_case
 from shardcase.errors import BadInput
 from shardcase.launch.gpus import Gpu
+from shardcase.results.folder import RunFolder
+from shardcase.results.schema import Run
 from shardcase.running.runner import Runner, Settings
-from shardcase.running.schedule import batches, job_count
+from shardcase.running.schedule import Scheduler, batches, job_count
 from shardcase.running.variants import VariantTask
 
 CASES = load_catalogue().select()
@@ -32,6 +37,30 @@ def test_an_impossible_shard_is_refused(text):
 def test_jobs_stay_within_the_cores_and_gpus(jobs, cores, gibibytes, lanes):
     gpus = [Gpu("Made-up", size << 30, size << 30) for size in gibibytes]
     assert job_count(jobs, cores, gpus, 8) == lanes
+
+
+def test_a_hang_lends_its_core_while_it_waits(monkeypatch):
+    """The tasks end only if all three run at once, on two cores."""
+    monkeypatch.setattr("shardcase.running.schedule.usable_cores", lambda: 2)
+    monkeypatch.setattr("shardcase.environments.downloads.announcement", lambda *_, **__: None)
+    together, ended = threading.Barrier(3, timeout=60), []
+
+    def task(name, waits=False):
+        def run(runner, so_far):
+            together.wait()
+            return name
+
+        return SimpleNamespace(name=name, spec=SimpleNamespace(identity=name), waits=waits, run=run)
+
+    tasks = [task("first"), task("second"), task("hang", waits=True)]
+    Scheduler("cpu", jobs=2).run(tasks, RunFolder(None, Run.begun()), ended.append, Mock())
+    assert sorted(ended) == ["first", "hang", "second"]
+
+
+def test_only_a_variant_that_expects_a_hang_waits():
+    case = load_catalogue().get("torchmetrics-uneven-updates-hang")
+    waiting = [name for name in case.file.variants if VariantTask(case, name).waits]
+    assert waiting == case.with_role("trigger")
 
 
 def test_variants_are_grouped_by_environment():

@@ -74,6 +74,8 @@ def rank_variables(
     # Libraries that compile at run time need tools, such as ninja, and a folder to build in.
     extensions = str(store.extensions_of(interpreter.path) / interpreter.fingerprint)
     tools = [str(python.parent) for python in (interpreter.path, interpreter.over) if python]
+    if built and not script:  # by default it is under TMPDIR, which goes with the server
+        variables["TORCHINDUCTOR_CACHE_DIR"] = os.path.join(extensions, "inductor")
     return variables | {
         "PATH": os.pathsep.join([*tools, os.environ.get("PATH", "")]),
         "TORCH_EXTENSIONS_DIR": extensions,

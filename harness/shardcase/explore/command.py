@@ -60,6 +60,10 @@ class PropertyTask:
     def ranks(self) -> int:
         return max(_ranks(self.prop, config) for config in _samples(self.prop))
 
+    @property
+    def waits(self) -> bool:
+        return False
+
     def run(self, runner: Runner, so_far: Callable[[Explored], None] = lambda _: None) -> Explored:
         findings = Findings(self.prop, self.seed, self.options)
         so_far(findings.record)

@@ -1,6 +1,8 @@
 """A run folder: the one way to write a document into it, and the one way to read it back."""
 
+import contextlib
 import json
+import threading
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -55,6 +57,9 @@ class RunFolder(Generic[D]):
         self._junit = junit
         self._lock: FileLock | None = None
         self._due = 0.0
+        self._put_off: threading.Timer | None = None
+        self.changing = threading.RLock()
+        """Nothing is saved while another thread holds it."""
         if path:
             self._claim(path)
         self.save()  # an earlier run's answer must not pass for this one's
@@ -104,17 +109,34 @@ class RunFolder(Generic[D]):
     def save(self, *, urgent: bool = True) -> None:
         """The one place where results are written, and so where their secrets are masked.
 
-        A save that is not `urgent` is left out if the last one was a moment ago.
+        A save that is not `urgent` is put off if the last one was a moment ago.
         """
-        began = time.monotonic()
-        if not self.path or not (urgent or began > self._due):
+        if not self.path:
             return
-        data = self.json()
-        write_atomically(self.path / self.document.FILES[0], json.dumps(data, indent=1) + "\n")
-        if self._junit:
-            write_atomically(self.path / "junit.xml", self._junit(self.published()))
-        # The file grows with the run, and writing it must stay a small part of the time.
-        self._due = time.monotonic() + max(_SAVE_SECONDS, 30 * (time.monotonic() - began))
+        with self.changing:
+            began = time.monotonic()
+            if not urgent and began < self._due:
+                if not self._put_off:
+                    self._put_off = threading.Timer(self._due - began, self._catch_up)
+                    self._put_off.daemon = True
+                    self._put_off.start()
+                return
+            if self._put_off:
+                self._put_off.cancel()
+                self._put_off = None
+            data = self.json()
+            write_atomically(self.path / self.document.FILES[0], json.dumps(data, indent=1) + "\n")
+            if self._junit:
+                published = type(self.document).model_validate(data)
+                write_atomically(self.path / "junit.xml", self._junit(published))
+            # The file grows with the run, and writing it must stay a small part of the time.
+            self._due = time.monotonic() + max(_SAVE_SECONDS, 30 * (time.monotonic() - began))
+
+    def _catch_up(self) -> None:
+        """So that a result reaches the disk even if the next one takes an hour."""
+        with self.changing, contextlib.suppress(OSError):  # the last save reports a full disk
+            if self._put_off:
+                self.save()
 
 
 @dataclass(frozen=True)

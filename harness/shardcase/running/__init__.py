@@ -1,6 +1,7 @@
 """One way to run anything, and one judge.
 
 runner.py     a subject, run on ranks in its environment
+imports.py    what a scenario imported last time, for the server to import first
 judge.py      the verdict on what came of it
 variants.py   a case's variant as a subject, and `run`
 check.py      `check`: the triggers and controls on another stack

@@ -23,7 +23,7 @@ from shardcase.launch.outcome import Failure, Outcome
 from shardcase.launch.pool import Pool, Shape
 from shardcase.launch.session import Session
 from shardcase.results.schema import Difference, EnvironmentRecord, Verdict
-from shardcase.running import plans
+from shardcase.running import imports, plans
 from shardcase.running.judge import Subject, judge
 from shardcase.worker import trackers
 from shardcase.worker.channel import Message
@@ -291,7 +291,10 @@ class Runner:
             script = subject.kind != "scenario"
             runtime = self.runtime(subject.spec, script=script, beside=subject.beside)
             try:
-                return runtime.run(subject, seed, echo)
+                if script or self.settings.interpreter:
+                    return runtime.run(subject, seed, echo)
+                with imports.remembered(runtime.pool.session, runtime.interpreter, subject.code):
+                    return runtime.run(subject, seed, echo)
             except CouldNotRun as error:
                 runtime.require_nvcc_if_named(str(error))
                 runtime.require_real_gpu_if_named(str(error))

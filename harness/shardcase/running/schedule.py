@@ -4,7 +4,7 @@ import contextlib
 import os
 import queue
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed, wait
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -35,6 +35,10 @@ class Task(Protocol):
     @property
     def ranks(self) -> int:
         """Its largest launch."""
+
+    @property
+    def waits(self) -> bool:
+        """Whether it is meant to hang, and so spends its time idle, until its deadline."""
 
     def run(self, runner: Runner, so_far: Callable[[Any], None]) -> Any:
         """Returns its record. A long one passes the unfinished record to `so_far` as it goes."""
@@ -84,16 +88,16 @@ class Scheduler:
         observer: Observer,
     ) -> None:
         """`keep` puts each record in the folder's document. An interrupt leaves it unfinished."""
-        lock, missing = threading.Lock(), folder.document.missing
+        missing = folder.document.missing
         missing += [task.name for task in tasks]
         folder.save()
 
         def report(task: Task, record: Any, final: bool) -> None:
-            with lock:
+            with folder.changing:
                 keep(record)
                 if final:
                     missing.remove(task.name)
-                folder.save(urgent=final)
+                folder.save(urgent=False)
                 observer.reported(task, record, len(tasks) if final else None)
 
         with contextlib.suppress(KeyboardInterrupt), folder:
@@ -108,10 +112,20 @@ class Scheduler:
     def _run_here(
         self, tasks: Sequence[Task], report: Callable[[Task, Any, bool], None], observer: Observer
     ) -> None:
+        gpus = [] if self.device in ("cpu", "emulated") else driver().gpus
+        ranks, grouped = 1, batches(tasks)
+        if gpus and self.jobs > 1:
+            ranks = max(task.ranks for task in tasks)
+        lanes = jobs = job_count(min(self.jobs, len(grouped)), usable_cores(), gpus, ranks)
+        if jobs > 1:
+            # The longest go first, or one of them would end the run with the other cores idle.
+            grouped.sort(key=lambda batch: (_waits(batch), len(batch)), reverse=True)
+            if not gpus:  # while a hang waits for its deadline, a spare lane has its core
+                lanes += min(jobs, sum(map(_waits, grouped)))
         waiting: queue.SimpleQueue[list[Task]] = queue.SimpleQueue()
-        for batch in batches(tasks):
+        for batch in grouped:
             waiting.put(batch)
-        stopping = threading.Event()
+        cores, stopping = threading.Semaphore(jobs), threading.Event()
 
         def heard(task: Task, record: Any, final: bool = False) -> None:
             if stopping.is_set():  # what the interruption cut short is no result
@@ -120,24 +134,21 @@ class Scheduler:
 
         def work(job: tuple[int, int]) -> None:
             with (
+                cores,
                 Runner(replace(self.settings, job=job), observer.say) as runner,
                 contextlib.suppress(queue.Empty),
             ):
                 while True:
                     for task in waiting.get_nowait():
                         observer.started(task)
-                        heard(task, task.run(runner, partial(heard, task)), final=True)
+                        with _lent(cores) if task.waits else contextlib.nullcontext():
+                            heard(task, task.run(runner, partial(heard, task)), final=True)
 
-        gpus = [] if self.device in ("cpu", "emulated") else driver().gpus
-        ranks = 1
-        if gpus and self.jobs > 1:
-            ranks = max(task.ranks for task in tasks)
-        jobs = job_count(min(self.jobs, waiting.qsize()), usable_cores(), gpus, ranks)
         if jobs == 1:
             work((0, 1))
             return
-        with ThreadPoolExecutor(jobs) as pool:
-            futures = [pool.submit(work, (job, jobs)) for job in range(jobs)]
+        with ThreadPoolExecutor(lanes) as pool:
+            futures = [pool.submit(work, (lane, lanes)) for lane in range(lanes)]
             try:
                 for future in as_completed(futures):
                     future.result()
@@ -169,6 +180,19 @@ class Scheduler:
         options = self.device, self.launcher, self.python, self.download, self.given
         calls = {name: partial(_run_on_a_node, options, own) for name, own in jobs.items()}
         array.run(calls, max(task.ranks for task in tasks), folder, observer.say, merge)
+
+
+def _waits(batch: Sequence[Task]) -> bool:
+    return any(task.waits for task in batch)
+
+
+@contextlib.contextmanager
+def _lent(cores: threading.Semaphore) -> Iterator[None]:
+    cores.release()
+    try:
+        yield
+    finally:
+        cores.acquire()
 
 
 def _run_on_a_node(options: tuple[Any, ...], tasks: Sequence[Task], report: Report) -> None:

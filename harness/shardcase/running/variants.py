@@ -60,6 +60,10 @@ class VariantTask:
         return max(phase.world_size for phase in self.case.phases_of(self.variant))
 
     @property
+    def waits(self) -> bool:
+        return any(each.hang for each in self.case.file.variants[self.variant].signatures)
+
+    @property
     def subject(self) -> Subject:
         file, declared = self.case.file, self.case.file.variants[self.variant]
         shims = file.shims.items()

@@ -9,6 +9,7 @@ import os
 import signal
 import sys
 import threading
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NoReturn
 
@@ -60,6 +61,18 @@ def stop_preempting() -> None:
         with contextlib.suppress(OSError):
             if os.sched_getscheduler(0) == os.SCHED_OTHER:
                 os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+
+
+@contextlib.contextmanager
+def no_collections() -> Iterator[None]:
+    """For imports, which make many objects that last. Each collection would visit them in vain."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(0)
+    try:
+        yield
+    finally:
+        if not gc.get_threshold()[0]:  # or a library has set its own
+            gc.set_threshold(*thresholds)
 
 
 def use_huge_pages() -> None:
