@@ -17,6 +17,9 @@ _LENGTH = 12
 
 
 def _build(c: SimpleNamespace) -> Any:
+    hidden_size = c.heads * c.head_size
+    if c.own_head_size:
+        hidden_size += 2 * c.heads
     if c.model == "chatglm":
         return colossal.chatglm(
             heads=c.heads,
@@ -25,10 +28,13 @@ def _build(c: SimpleNamespace) -> Any:
             inner_size=c.inner_size,
             vocabulary=c.vocabulary,
             bias=c.bias,
+            hidden_size=hidden_size,
+            rmsnorm=not c.layer_norm,
         )
     return hf.llama(
         vocab_size=c.vocabulary,
-        hidden_size=c.heads * c.head_size,
+        hidden_size=hidden_size,
+        head_dim=c.head_size,
         intermediate_size=c.inner_size,
         num_attention_heads=c.heads,
         num_key_value_heads=c.kv_groups,
@@ -48,6 +54,7 @@ def _policy(c: SimpleNamespace) -> Any:
 def _shard(ctx: Context, c: SimpleNamespace) -> Any:
     alone = dist.new_group([ctx.rank], use_local_synchronization=True) if c.sequence_group else None
     options = {"parallel_output": c.parallel_output, "sequence_parallel_process_group": alone}
+    options["enable_jit_fused"] = c.jit_fused
     return colossal.tensor_parallel(ctx, _build(c), _policy(c), **options)
 
 
@@ -64,6 +71,7 @@ def _boost(ctx: Context, c: SimpleNamespace) -> tuple[Any, Any, Any]:
         enable_sequence_parallelism=c.sequence != "no",
         sequence_parallelism_mode=None if c.sequence == "no" else c.sequence,
         max_norm=_MAX_NORM if c.clipped else 0,
+        enable_jit_fused=c.jit_fused,
         custom_policy=_policy(c),
     )
     booster, model = Booster(plugin=plugin), _build(c)
@@ -83,11 +91,16 @@ def _step(
 ) -> dict[str, Any]:
     ids = weights.tokens(c.vocabulary, ctx.device, length=8 if c.sequence == "no" else _LENGTH)
     mask = torch.ones_like(ids) if c.masked else None
-    output = model(input_ids=ids, attention_mask=mask, labels=ids)
+    labels = ids.clone()
+    if c.ignored:
+        labels[0, :2] = labels[1:, :5] = -100
+    inner = model.unwrap() if hasattr(model, "unwrap") else model
+    if c.recompute:
+        inner.train().gradient_checkpointing_enable()
+    output = model(input_ids=ids, attention_mask=mask, labels=labels)
     backward(output.loss)
     # Those of the norms are whole on every rank, and lie behind every shard.
-    named = (model.unwrap() if hasattr(model, "unwrap") else model).named_parameters()
-    gradients = {name: p.grad.clone() for name, p in named if "norm" in name}
+    gradients = {name: p.grad.clone() for name, p in inner.named_parameters() if "norm" in name}
     logits = {} if c.parallel_output else {"logits": output.logits}
     return {**logits, "loss": output.loss, "gradients": gradients}
 

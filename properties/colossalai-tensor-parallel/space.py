@@ -42,6 +42,16 @@ class Config(Transformer):
     """Whether Llama gets eager attention in place of its default, SDPA."""
     masked: bool = False
     """Whether the batch comes with an attention mask, which is all ones."""
+    ignored: bool = False
+    """Whether the labels leave out a prompt, of another length in each row."""
+    own_head_size: bool = False
+    """Whether the heads together are narrower than the hidden size."""
+    recompute: bool = False
+    """Llama's gradient checkpointing."""
+    layer_norm: bool = False
+    """Whether ChatGLM has LayerNorm in place of RMSNorm."""
+    jit_fused: bool = False
+    """ChatGLM's block with a fused dropout and sum."""
 
     @model_validator(mode="after")
     def _is_a_model(self) -> "Config":
@@ -49,6 +59,10 @@ class Config(Transformer):
             raise ValueError("without multi_query, kv_groups must equal heads")
         if self.model == "chatglm" and (self.tied or self.parallel_output or self.eager):
             raise ValueError("tied, parallel_output and eager are for llama only")
+        if self.model == "chatglm" and self.recompute:
+            raise ValueError("recompute is for llama only")
+        if self.model == "llama" and (self.layer_norm or self.jit_fused):
+            raise ValueError("layer_norm and jit_fused are for chatglm only")
         if self.entry in ("booster", "lazy"):
             if not self.sequence_group:
                 raise ValueError("the booster makes its own sequence_group")
@@ -87,12 +101,19 @@ def configurations(draw: st.DrawFn) -> Config:
         eager=llama and draw(st.booleans()),
         masked=draw(st.booleans()),
         clipped=boosted and not wrong_gradient and draw(st.booleans()),
+        ignored=draw(st.booleans()),
+        own_head_size=draw(st.booleans()),
+        recompute=llama and draw(st.booleans()),
+        layer_norm=not llama and draw(st.booleans()),
+        jit_fused=not llama and draw(st.booleans()),
     )
 
 
 def invalid(config: Config) -> str | None:
     # ShardFormer pads the vocabulary, and leaves ChatGLM's MLP whole.
-    free = ["none", "vocabulary", *["inner_size"] * (config.model == "chatglm")]
+    free = ["none", "vocabulary"]
+    if config.model == "chatglm":
+        free.append("inner_size")
     size = config.undivided(config.degree)
     return None if size in free else f"the degree does not divide {size}"
 
@@ -107,6 +128,11 @@ def labels(config: Config) -> dict[str, str]:
         "clipped",
         "eager",
         "masked",
+        "ignored",
+        "own_head_size",
+        "recompute",
+        "layer_norm",
+        "jit_fused",
     )
     per_rank = _PADDING * math.ceil(config.vocabulary / (_PADDING * config.degree))
     return {

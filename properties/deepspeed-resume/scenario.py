@@ -9,6 +9,7 @@ from unittest import SkipTest
 
 import deepspeed
 import torch
+from deepspeed.runtime.zero.config import DeepSpeedZeroConfig
 from deepspeed.utils import safe_get_full_fp32_param, safe_get_full_optimizer_state, zero_to_fp32
 
 from shardcase_fixtures import Context, deepspeed_setup, separable, zero
@@ -71,6 +72,21 @@ def _plain(ctx: Context, c: SimpleNamespace, resumed: bool) -> tuple[Any, Any, A
     return model, optimizer, torch.optim.lr_scheduler.LambdaLR(optimizer, lambda n: 1 / (1 + n))
 
 
+def _option(ctx: Context, c: SimpleNamespace) -> dict[str, Any]:
+    settings: dict[str, dict[str, Any]] = {
+        "none": {},
+        "round_robin_gradients": {"round_robin_gradients": True},
+        "parameter_alignment": {"parameter_alignment": True},
+        "loose_gradients": {"contiguous_gradients": False, "reduce_scatter": False},
+        "sub_groups": {"sub_group_size": 1},
+        "nothing_persistent": {"stage3_param_persistence_threshold": 0},
+        "hpz": {"zero_hpz_partition_size": ctx.world_size, "stage3_param_persistence_threshold": 0},
+    }
+    if c.option == "parameter_alignment" and c.option not in DeepSpeedZeroConfig.model_fields:
+        raise SkipTest("a release that has parameter_alignment")
+    return settings[c.option]
+
+
 def _engine(ctx: Context, c: SimpleNamespace, resumed: bool) -> Any:
     deepspeed_setup.use_plain_collectives()
     model, optimizer, scheduler = _plain(ctx, c, resumed)
@@ -85,6 +101,7 @@ def _engine(ctx: Context, c: SimpleNamespace, resumed: bool) -> Any:
             "stage3_gather_16bit_weights_on_model_save": c.export == "16bit",
             **({"offload_optimizer": {"device": "cpu"}} if c.offload else {}),
             **dict.fromkeys(buckets, 1000),
+            **_option(ctx, c),
         },
         "zero_force_ds_cpu_optimizer": False,
         "checkpoint": {"load_universal": resumed and c.universal},
@@ -230,6 +247,9 @@ def resume(ctx: Context, **config: Any) -> None:
     # Stages 1 and 2 pad a group to two elements a rank, and stage 3 each parameter to one.
     parts, sizes = ctx.world_size if c.stage else 1, _sizes(c)
     trainable = [[sizes[name] for name in names] for names in _groups(c, resumed=True)]
+    if c.option == "parameter_alignment":  # each parameter starts at a multiple of 16 bytes
+        elements = 16 // getattr(torch, c.dtype).itemsize
+        trainable = [[*(n + -n % elements for n in g[:-1]), g[-1]] for g in trainable]
     pieces = [sum(g) for g in trainable] if c.stage in (1, 2) else [n for g in trainable for n in g]
     unit = 2 * parts if c.stage in (1, 2) else parts
     padded = sum(size + -size % unit for size in pieces)

@@ -21,6 +21,21 @@ Export = Literal[
     "files",  # convert_zero_checkpoint_to_fp32_state_dict, in shards
     "16bit",  # save_16bit_model
 ]
+Option = Literal[
+    "none",
+    "round_robin_gradients",
+    "parameter_alignment",
+    "loose_gradients",  # contiguous_gradients and reduce_scatter are off
+    "sub_groups",  # a sub_group_size that cuts each group up
+    "nothing_persistent",  # by default, stage 3 keeps parameters as small as these whole
+    "hpz",  # zero_hpz_partition_size, as the number of ranks
+]
+_OPTIONS: dict[int, list[Option]] = {
+    0: [],
+    1: ["round_robin_gradients", "parameter_alignment", "loose_gradients"],
+    2: ["round_robin_gradients", "parameter_alignment", "loose_gradients"],
+    3: ["loose_gradients", "sub_groups", "nothing_persistent", "hpz"],
+}
 
 # From here on, a check that is meant for alignment stops a group whose count of parameters differs.
 _COUNTS_PARAMETERS = Version("0.19.7")
@@ -57,6 +72,8 @@ class Config(Configuration):
     scheduler: bool = False
     shared: bool = False
     """Whether the model has a buffer, and a second name for its first parameter."""
+    option: Option = "none"
+    """One more of ZeRO's settings, in both runs."""
 
     @model_validator(mode="after")
     def _changes_something(self) -> "Config":
@@ -68,6 +85,10 @@ class Config(Configuration):
             raise ValueError("elastic is for a direct resume at stage 1 or 2, with no change")
         if self.stage == 0 and (self.offload or self.export not in ("no", "16bit")):
             raise ValueError("offload and the fp32 exports need ZeRO")
+        if self.option != "none" and self.change != "none":
+            raise ValueError("a change goes with no option")
+        if self.option not in ("none", *_OPTIONS[self.stage]):
+            raise ValueError(f"{self.option} does nothing at stage {self.stage}")
         return self
 
 
@@ -82,6 +103,7 @@ def configurations(draw: st.DrawFn) -> Config:
     restore = draw(st.sampled_from(["everything", *get_args(Restore)]))
     export = draw(st.sampled_from(get_args(Export) if setup.stage else ["no", "16bit"]))
     elastic, offload, scheduler, shared = (draw(st.booleans()) for _ in range(4))
+    option = draw(st.sampled_from(["none", *_OPTIONS[setup.stage]]))
     return Config.model_validate(
         {
             "stage": setup.stage,
@@ -105,6 +127,7 @@ def configurations(draw: st.DrawFn) -> Config:
             "offload": offload and setup.stage > 0,
             "scheduler": scheduler,
             "shared": shared,
+            "option": option if same else "none",
         }
     )
 
@@ -146,11 +169,23 @@ def invalid(config: Config) -> str | None:
     return None if config.change == "none" else f"the trainable set is {config.change}"
 
 
+def _leaves_a_rank_empty(config: Config, sizes: list[int]) -> bool:
+    """Whether some rank's part of a group's flat buffer is nothing but padding."""
+    unit = 1
+    if config.option == "parameter_alignment":  # each parameter starts at a multiple of 16 bytes
+        unit = {"float32": 4, "bfloat16": 8}[config.dtype]
+    is_real: list[bool] = []
+    for size in sizes:
+        is_real += [False] * (-len(is_real) % unit) + [True] * size
+    part = 2 * math.ceil(len(is_real) / (2 * config.resume_ranks))
+    return not all(any(is_real[r * part : (r + 1) * part]) for r in range(config.resume_ranks))
+
+
 def labels(config: Config) -> dict[str, str]:
     saved, resumed = config.save_ranks, config.resume_ranks
-    totals = [sum(group) for group in (_first_group(config)[1], *config.groups[1:])]
-    uneven = any(total % resumed for total in totals)
-    empty = any(2 * math.ceil(n / (2 * resumed)) * (resumed - 1) >= n for n in totals)
+    groups = [_first_group(config)[1], *map(list, config.groups[1:])]
+    uneven = any(sum(group) % resumed for group in groups)
+    empty = any(_leaves_a_rank_empty(config, group) for group in groups)
     return {
         "stage": str(config.stage),
         "dtype": config.dtype,
@@ -163,6 +198,7 @@ def labels(config: Config) -> dict[str, str]:
         "relinked": yes(config.relinked),
         "restore": config.restore,
         "export": config.export,
+        "option": config.option,
         **{
             name: yes(getattr(config, name))
             for name in ("elastic", "offload", "scheduler", "shared")

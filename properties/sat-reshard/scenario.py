@@ -14,7 +14,7 @@ from shardcase_fixtures import Context, glm, layout, quantization, weights
 from shardcase_fixtures.layout import Layout, Split, State
 from shardcase_fixtures.reference import assert_matches, assert_sharded, nudged
 
-_QUANTIZED = r"(query_key_value|dense\w*)\.weight$"
+_QUANTIZED = r"(query|key_value|dense\w*)\.weight$"
 _PRETRAINED = ("pretrained", "auto_model")
 
 
@@ -23,16 +23,21 @@ def _layout(c: SimpleNamespace) -> Layout:
     qkv = (c.heads, c.kv_groups, c.kv_groups) if generic else (1,)
     return {
         r"query_key_value\.(weight|bias)": Split(0, qkv),
-        r"dense_h_to_4h(_gate)?\.(weight|bias)": Split(
+        r"\.query\.(weight|bias)": Split(0),
+        r"\.key_value\.(weight|bias)": Split(0, (1, 1)),
+        r"dense_h_to_4h(_gate)?(_1)?\.(weight|bias)": Split(
             0, (1,) if generic else (1,) * (1 + c.gated_mlp)
         ),
-        r"(attention\.dense|dense_4h_to_h)\.weight": Split(1),
+        r"(attention\.dense|dense_4h_to_h(_1)?)\.weight": Split(1),
         **({r"word_embeddings\.weight": Split(0)} if c.vocabulary >= 1000 else {}),
     }
 
 
 def _build(ctx: Context, c: SimpleNamespace) -> Any:
-    size = (1, c.heads * c.head_size, c.inner_size, c.heads, c.vocabulary)
+    hidden_size = c.heads * c.head_size
+    if c.own_head_size:
+        hidden_size += 2 * c.heads
+    size = (1, hidden_size, c.inner_size, c.heads, c.vocabulary)
     args = glm.arguments(ctx, {**dict(zip(glm.TINY, size, strict=True)), "max-sequence-length": 8})
     if c.model == "glm130b":
         args.no_glu = not c.gated_mlp
@@ -40,6 +45,14 @@ def _build(ctx: Context, c: SimpleNamespace) -> Any:
     else:
         args.layernorm_order, args.is_gated_mlp = "pre", c.gated_mlp
         args.num_multi_query_heads = c.kv_groups if c.kv_groups < c.heads else 0
+        args.use_bias, args.use_qkv_bias = c.bias in ("all", "before_sum"), c.bias == "qkv"
+        args.row_parallel_linear_final_bias = c.bias != "before_sum"
+        args.is_decoder = c.cross_attention
+        args.cross_num_multi_query_heads = args.num_multi_query_heads
+        args.num_experts = 2 if c.experts else 1
+        if c.own_head_size:
+            args.hidden_size_per_attention_head = c.head_size
+            args.cross_hidden_size_per_attention_head = c.head_size
         model = glm.sat("model.base_model").BaseModel(args)
     model.args = args
     return model.half().eval().to(ctx.device)
@@ -139,18 +152,24 @@ def _logits(ctx: Context, c: SimpleNamespace, model: Any, degree: int) -> torch.
     if c.model == "glm130b" and c.vocabulary >= 1000 and degree > 1:
         return glm.logits(ctx, model)  # GLM130B leaves it to its caller to gather them
     ids = weights.tokens(c.vocabulary, ctx.device)
+    positions = torch.arange(ids.shape[1], device=ctx.device).expand_as(ids)
+    cross = {}
+    if c.cross_attention:
+        encoded = weights.drawn("encoded", (len(ids), 3, model.transformer.hidden_size))
+        encoded = encoded.to(ctx.device, torch.float16)
+        cross = {"encoder_outputs": encoded, "cross_attention_mask": encoded.new_ones(1, 1)}
+    torch.manual_seed(0)  # the default router draws its weights
     with torch.no_grad():
-        output = model(ids, torch.arange(ids.shape[1], device=ctx.device).expand_as(ids), None)
+        output = model(ids, positions, None, **cross)
     return torch.as_tensor(output[0])
 
 
 def load(ctx: Context, **config: Any) -> None:
     c = SimpleNamespace(**config)
-    model = _build(ctx, c)
+    # A split in place builds no model at the new degree, which would refuse an invalid one for it.
+    model = _split_in_place(ctx, c) if c.conversion == "in_place" else _build(ctx, c)
     if c.conversion == "library":
         _split(ctx, c, model)
-    elif c.conversion == "in_place":
-        model = _split_in_place(ctx, c)
     elif c.conversion in _PRETRAINED:
         model = _pretrained(ctx, c, model, "saved", c.load_degree)
     if c.load_bits != 16:

@@ -19,6 +19,13 @@ Conversion = Literal[
     "pretrained",  # save_checkpoint, and the model's from_pretrained with a new model_parallel_size
     "auto_model",  # the same through AutoModel
 ]
+Bias = Literal[
+    "all",
+    "qkv",  # use_qkv_bias alone
+    "none",
+    "before_sum",  # row_parallel_linear_final_bias is off, so each rank adds its share
+]
+_GENERIC_ONLY = ("bias", "cross_attention", "experts", "own_head_size")
 
 # SAT shards no vocabulary under 1000. Every degree divides the padding that takes one past that.
 _SHARDED_FROM, _PADDING = 1000, 1008
@@ -33,11 +40,19 @@ class Config(Transformer):
     load_bits: Bits = 16
     gated_mlp: bool = False
     vocabulary: Size = _PADDING + 2
+    bias: Bias = "all"
+    cross_attention: bool = False
+    experts: bool = False
+    own_head_size: bool = False
+    """Whether the heads together are narrower than the hidden size."""
 
     @model_validator(mode="after")
     def _is_a_model(self) -> "Config":
         if self.model == "glm130b" and self.kv_groups != self.heads:
             raise ValueError("glm130b has no multi-query attention, so kv_groups must equal heads")
+        for name in _GENERIC_ONLY:
+            if self.model == "glm130b" and getattr(self, name) != Config.model_fields[name].default:
+                raise ValueError(f"{name} is for the generic model only")
         if self.conversion not in ("offline", "none") and self.save_bits != 16:
             raise ValueError("the library merges only unquantised shards, so save_bits must be 16")
         for degree, bits in (self.save_degree, self.save_bits), (self.load_degree, self.load_bits):
@@ -55,8 +70,11 @@ def configurations(draw: st.DrawFn) -> Config:
     same_degree = draw(st.booleans()) and conversion == "none"
     small = draw(st.sampled_from([False, False, False, True]))
     save_bits = save_bits if conversion in ("offline", "none") else 16
+    options = {name: draw(st.booleans()) for name in _GENERIC_ONLY[1:]}
+    bias = draw(st.sampled_from(get_args(Bias)))
     return Config.model_validate(
         {
+            **({} if glm else {"bias": bias, **options}),
             **sizes_of(layout),
             "model": "glm130b" if glm else "generic",
             "conversion": conversion,
@@ -107,6 +125,10 @@ def labels(config: Config) -> dict[str, str]:
         "loaded_as": formats[config.load_bits],
         "multi_query": yes(config.kv_groups < config.heads),
         "gated_mlp": yes(config.gated_mlp),
+        "bias": config.bias,
+        "cross_attention": yes(config.cross_attention),
+        "experts": yes(config.experts),
+        "own_head_size": yes(config.own_head_size),
         "save_degree_divides_head_size": yes(config.head_size % saved == 0),
         "load_degree_divides_head_size": yes(config.head_size % loaded == 0),
         "vocabulary": "whole" if config.vocabulary < _SHARDED_FROM else "sharded",

@@ -129,6 +129,7 @@ def labels(config: Config) -> dict[str, str]:
     return {
         **{name: str(getattr(config, name)) for name in (*named, "evaluate")},
         **{name: yes(getattr(config, name)) for name in (*flags, "scale_grads")},
+        "forward_only": yes(config.loop == "inference" or config.evaluate != "never"),
         "stages": "even" if len(blocks) == 1 else "uneven",
         "microbatches": "fewer" if spare < 0 else "more" if spare else "as-many",
     }
