@@ -27,6 +27,8 @@ from shardcase_fixtures.long_sequences import FIRST_MARK, IGNORED, PAD, RATE, Do
 from shardcase_fixtures.reference import assert_matches, assert_sharded, in_float64
 
 _SMOOTHING = 0.25
+_LOGIT_ROUNDING = 1e-5
+"""The step leaves logits of about 100. Even a loss of nearly zero has their rounding error."""
 _RING_BLOCK = 64
 """The length of which each rank's part of a ring must be a multiple, in float32."""
 
@@ -298,11 +300,11 @@ def train(ctx: Context, **fields: Any) -> None:
     rows = ctx.world_size * config.batch * config.accumulation
     if config.rows == "bfd":
         rows *= 3  # several go into each row
-    documents = long_sequences.documents(config.lengths, config.prompts, rows)
+    *documents, unseen = long_sequences.documents(config.lengths, config.prompts, rows + 1)
     reference = _model(ctx, config, attn_implementation="eager")
     smoothing = _SMOOTHING if config.loss == "smoothed" else 0.0
 
-    trainer = _trainer(ctx, config, documents)
+    trainer = _trainer(ctx, config, documents, unseen)
     inputs: list[Tensor] = []
     embedding = trainer.model.get_input_embeddings()
     watch = embedding.register_forward_pre_hook(lambda _, args: _note(inputs, args[0]))
@@ -320,8 +322,9 @@ def train(ctx: Context, **fields: Any) -> None:
 
     if config.evaluate:
         reference.load_state_dict(long_sequences.whole_weights(trainer.model))
-        expected = long_sequences.mean_loss(reference, documents[:1], smoothing)
-        precise = long_sequences.mean_loss(in_float64(reference), documents[:1], smoothing)
+        expected = long_sequences.mean_loss(reference, [unseen], smoothing)
+        precise = long_sequences.mean_loss(in_float64(reference), [unseen], smoothing)
+        precise = precise + _LOGIT_ROUNDING
         loss = torch.tensor(_evaluated(trainer))
         assert_matches(loss, expected, name="evaluation loss", precise=precise)
 
@@ -350,7 +353,7 @@ def _evaluated(trainer: Any) -> float:
     return trainer.evaluate()["eval_loss"]
 
 
-def _trainer(ctx: Context, config: Any, documents: list[Document]) -> Any:
+def _trainer(ctx: Context, config: Any, documents: list[Document], unseen: Document) -> Any:
     settings = long_sequences.one_step(ctx) | {
         "per_device_train_batch_size": config.batch,
         "per_device_eval_batch_size": config.batch,
@@ -364,7 +367,7 @@ def _trainer(ctx: Context, config: Any, documents: list[Document]) -> Any:
     if config.cut == "ulysses":
         settings |= long_sequences.ulysses(ctx, config.degree, config.replicas, config.stage)
     # With one document throughout, every way of averaging over batches gives the same loss.
-    held_out = documents[:1] * ctx.world_size * config.batch
+    held_out = [unseen] * ctx.world_size * config.batch
     model = _model(ctx, config)
 
     max_length = None
