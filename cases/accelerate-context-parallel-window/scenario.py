@@ -10,10 +10,10 @@ DOCUMENTS = long_sequences.documents([128, 128], prompts=[1])
 
 def _step(ctx: Context, window: int, cut: bool) -> State:
     model, before = (long_sequences.language_model(window=window) for _ in range(2))
-    settings = long_sequences.one_step(ctx) | {"per_device_train_batch_size": 1}
-    if cut:
-        settings |= long_sequences.ring(degree=2) | {"per_device_train_batch_size": 2}
-        long_sequences.assert_rows_are_cut(model, length=128, parts=2)
+    degree, replicas = (2, 1) if cut else (1, 2)
+    settings = long_sequences.one_step(ctx) | long_sequences.ring(degree, replicas)
+    settings["per_device_train_batch_size"] = len(DOCUMENTS) // replicas
+    long_sequences.assert_rows_are_cut(model, length=128, parts=degree)
     trainer = Trainer(model, TrainingArguments(**settings), long_sequences.padded, DOCUMENTS)
     return long_sequences.trained_step(trainer, before)
 
