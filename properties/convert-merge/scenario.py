@@ -12,6 +12,7 @@ import shutil
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
+from unittest import SkipTest
 
 import deepspeed
 import peft
@@ -289,6 +290,8 @@ def _save_from_deepspeed(ctx: Context, model: Any, c: SimpleNamespace) -> tuple[
         "zero_optimization": zero,
     }
     if c.export in _AUTOTP:
+        if not hasattr(deepspeed.DeepSpeedEngine, "autotp_size"):
+            raise SkipTest("needs a DeepSpeed that trains under AutoTP")
         settings["tensor_parallel"] = {"autotp_size": ctx.world_size}
     deepspeed_setup.join()
     optimizer = None
