@@ -99,9 +99,9 @@ class Night:
     def save(self) -> None:
         steps = json.dumps([asdict(step) for step in self.steps], indent=1)
         write_atomically(self.folder / "steps.json", steps + "\n")
-        report = self.folder / "report.md"
-        text = report.read_text(encoding="utf-8") if report.exists() else ""
-        write_atomically(self.folder / "summary.md", f"{self.table}\n\n{text}")
+        files = [self.folder / name for name in ("report.md", "table.md")]
+        texts = [file.read_text(encoding="utf-8") for file in files if file.exists()]
+        write_atomically(self.folder / "summary.md", "\n\n".join([self.table, *texts]))
 
 
 def _run_for(seconds: float, command: list[str], variables: Mapping[str, str]) -> int | None:
@@ -155,6 +155,12 @@ def run_checks(night: Night, options: argparse.Namespace) -> None:
         "preflight's rules against the newest releases",
         *("pytest", "-q", "-m", "slow", "tests/preflight/test_agreement.py"),
         variables={"SHARDCASE_NEWEST": "1"},
+    )
+    # The stored table was made on the CPU, so only a sweep there shows what a release changed.
+    night.step(
+        "architectures on the newest releases",
+        *("shardcase", "explore", "architectures", "--sweep", "--device=cpu", f"--out={out}"),
+        *(f"--with={package}" for package in ("transformers", "deepspeed", "peft", "accelerate")),
     )
     # The rest is for building environments and for shrinking a finding.
     each = 0.7 * night.allowance / len(built_in_properties())

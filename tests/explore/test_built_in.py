@@ -78,13 +78,15 @@ def test_planted_faults_are_caught(prop, tmp_path):
 
 def test_the_strategy_reaches_every_label(prop):
     missing = {(axis, label) for axis, labels in prop.file.coverage.items() for label in labels}
+    if prop.file.table:  # the label of a row that only a later release has
+        missing.discard((prop.file.table.rows, "other"))
 
     def covers_the_rest(config):
         assert prop.parse(config.brief, "a replay") == config
         missing.difference_update(prop.labels(config).items())
         return not missing
 
-    generate = settings(max_examples=1000, phases=["generate"])
+    generate = settings(max_examples=max(1000, 25 * len(missing)), phases=["generate"])
     find(prop.space.configurations(), covers_the_rest, settings=generate, random=Random(0))
     assert not missing
 

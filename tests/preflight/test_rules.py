@@ -8,6 +8,7 @@ import torch
 from shardcase.preflight import command, frameworks
 from shardcase.preflight.findings import Refusal, Remark
 from shardcase.preflight.release import Releases
+from shardcase.reporting.preflight import text
 from shardcase.results.preflight import GIB, Asked, Problem
 
 MICRO = {"train_micro_batch_size_per_gpu": 1}
@@ -230,3 +231,15 @@ def test_a_framework_is_found_by_its_name_or_its_package(launch, given, name):
 )
 def test_the_engine_is_the_last_framework_that_takes_part(launch, options, names):
     assert [framework.name for framework in frameworks.of(launch(**options))] == names
+
+
+def test_the_table_of_architectures_is_told_for_the_use_that_the_launch_makes(preflight):
+    def used(answer):
+        return {use.name: use.outcome for use in answer.architecture.uses if use.in_launch}
+
+    apertus, zero3 = {"model_type": "apertus"}, {"zero_optimization": {"stage": 3}}
+    answer = preflight(apertus, tp=2, world_size=2)
+    assert used(answer) == {"tensor-parallel": "silently wrong"}
+    assert """--replay '{"model":"apertus","use":"tensor-parallel"}'""" in text(answer)
+    assert used(preflight(apertus, zero3)) == {"zero3": "right"}
+    assert preflight({"model_type": "made-up"}, tp=2).architecture is None

@@ -15,6 +15,7 @@ from shardcase.cli._shared import argument, option
 from shardcase.corpus.catalogue import load_catalogue
 from shardcase.corpus.loading import Property
 from shardcase.errors import BadInput, Exit, unknown
+from shardcase.preflight import architecture
 from shardcase.preflight import known as known_faults
 from shardcase.preflight.launch import Options
 from shardcase.reporting import terminal
@@ -165,9 +166,10 @@ def check(
         raise BadInput("--python: the path is empty.")
     filters = {"libraries": libraries, "symptoms": symptoms, "tags": tags}
     cases, broken = shared.chosen_cases(ids, folders, part, **filters)
-    first = []
-    if any(launch := (model, deepspeed, accelerate, world_size, tp, pp, ep)):
-        first = known_faults.met_sooner_or_later(Options(*launch), cases)
+    first, row = [], None
+    if any(options := (model, deepspeed, accelerate, world_size, tp, pp, ep)):
+        launch = known_faults.resumed_launch(Options(*options))
+        first, row = known_faults.cases_met(launch, cases), architecture.consult(launch)
     flagged = accepting.from_flags(accept or ())
     accepted = accepting.from_project(Path.cwd()) | flagged
     known = _case_ids(folders) if accepted else None
@@ -190,6 +192,7 @@ def check(
             accepted=accepted,
             known=known,
             first=first,
+            architecture=row,
         )
     code = Exit.BAD_INPUT if broken else folder.document.exit_code()
     _end(folder, as_json, terminal.print_check, code, cases)

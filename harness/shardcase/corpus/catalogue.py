@@ -102,3 +102,10 @@ def select_properties(names: Sequence[str] | None) -> list[Property]:
         if name not in folders and not Path(name, "property.toml").is_file():
             raise unknown("property", name, folders)
     return [load_property(folders.get(n, Path(n))) for n in dict.fromkeys(names or folders)]
+
+
+def called(prop: Property) -> str:
+    """How a command names it: by its id if it is built in, and otherwise by its folder."""
+    if prop.folder in built_in_properties().values():
+        return prop.id
+    return str(prop.folder)

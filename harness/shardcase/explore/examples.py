@@ -9,7 +9,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from shardcase._support.files import digest
-from shardcase.corpus.catalogue import built_in_properties
+from shardcase.corpus.catalogue import called
 from shardcase.corpus.drafting import words
 from shardcase.corpus.loading import Property
 from shardcase.corpus.schema import Configuration, Labels
@@ -230,7 +230,6 @@ class Findings:
     def _finding(self, example: Example, name: str, cause: str) -> Finding:
         assert example.failure
         prop, config = self._property, example.config
-        called = prop.id if prop.folder in built_in_properties().values() else str(prop.folder)
         return Finding(
             id=name,
             known=name in prop.file.known,
@@ -241,6 +240,6 @@ class Findings:
             error=ErrorRecord.of(example.failure),
             examples=1,
             replay=shlex.join(
-                ["shardcase", "explore", called, *self._options, "--replay", config.brief]
+                ["shardcase", "explore", called(prop), *self._options, "--replay", config.brief]
             ),
         )

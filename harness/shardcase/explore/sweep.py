@@ -1,6 +1,7 @@
 """`explore --sweep`: every cell of a property's table, in place of a search.
 
-Each cell is an ordinary example on fresh ranks, so whatever it does to them costs that cell alone.
+Each cell is an ordinary example. Ranks that have just passed one take the next of the same column,
+with warm caches. Any failure ends them, so whatever a cell does to them costs that cell alone.
 """
 
 import json
@@ -10,16 +11,18 @@ from pathlib import Path
 
 from shardcase._support import interruption, ownership
 from shardcase.corpus.loading import Property
-from shardcase.corpus.schema import Phase
+from shardcase.corpus.schema import Configuration, Phase
 from shardcase.environments.spec import name_of
 from shardcase.errors import BadInput, CouldNotRun, unknown
-from shardcase.explore.examples import Findings, attempt
+from shardcase.explore.examples import Example, Findings, attempt
 from shardcase.results.folder import RunFolder, read
 from shardcase.results.schema import ExampleOutcome
 from shardcase.results.table import WORDS, Cell, CellOutcome, Table
 from shardcase.running.judge import Subject
 from shardcase.running.runner import Runner
 
+_CELLS_FOR_RANKS = 4
+"""Each leaves process groups behind, whose polling threads soon cost more than new ranks."""
 _OUTCOMES: dict[ExampleOutcome, CellOutcome] = {
     "passed": "right",
     "refused": "refused",
@@ -41,7 +44,7 @@ def sweep(
     only: Sequence[str] = (),
     finished: Callable[[str, str, Cell], None] = lambda *_: None,
 ) -> RunFolder[Table]:
-    """Fills the table in `out`, going on from an interrupted one of the same releases.
+    """Fills the table in `out`, going on from an unfinished one of the same releases.
 
     `only` names rows, columns or outcomes. Those cells run, and the others stay as they are.
     """
@@ -53,22 +56,25 @@ def sweep(
     began = time.monotonic()
     table.rows = _rows(prop, runner)
     _note_releases(table, prop, runner)
-    if earlier and _continues(table, earlier) and (only or earlier.interrupted):
+    if earlier and _continues(table, earlier) and (only or not earlier.is_full):
         table.cells, table.seconds = earlier.cells, earlier.seconds
     if only:
         due = _chosen(table, only)
     else:
-        due = [(row, column) for row in table.rows for column in table.columns]
+        due = [(row, column) for column in table.columns for row in table.rows]
         due = [place for place in due if _outcome_at(table, *place) in (None, "unfinished")]
+    ranks = _Ranks(prop, runner)
     before, folder = table.seconds, RunFolder(out, table)
     try:
         with folder:
             for row, column in due:
                 interruption.raise_if_received()
-                cell = _fill(table, prop, runner, row, column)
-                table.seconds = round(before + time.monotonic() - began, 1)
+                cells = _row_with(table, ranks, row, column)
+                with folder.changing:
+                    table.cells[row] = cells
+                    table.seconds = round(before + time.monotonic() - began, 1)
                 folder.save(urgent=False)
-                finished(row, column, cell)
+                finished(row, column, cells[column])
     except KeyboardInterrupt:
         pass  # the folder now says that it was interrupted
     return folder
@@ -116,7 +122,7 @@ def _chosen(table: Table, only: Sequence[str]) -> list[tuple[str, str]]:
             raise unknown("row, column or outcome", word, known)
     rows = [row for row in table.rows if row in only] or table.rows
     columns = [column for column in table.columns if column in only] or table.columns
-    places = [(row, column) for row in rows for column in columns]
+    places = [(row, column) for column in columns for row in rows]
     if set(only).isdisjoint(states):
         return places
     wanted = {
@@ -127,34 +133,59 @@ def _chosen(table: Table, only: Sequence[str]) -> list[tuple[str, str]]:
     return [place for place in places if place in wanted]
 
 
-def _fill(table: Table, prop: Property, runner: Runner, row: str, column: str) -> Cell:
-    """Runs the row's control first, if the table lacks it."""
-    cells, control = table.cells.setdefault(row, {}), table.columns[0]
+class _Ranks:
+    """Runs cells, on ranks that it keeps while they pass."""
+
+    def __init__(self, prop: Property, runner: Runner) -> None:
+        self._property, self._runner = prop, runner
+        self._column: str | None = None
+        self._passed = 0
+
+    def cell(self, row: str, column: str) -> Cell:
+        prop, findings = self._property, Findings(self._property, seed=0)
+        config = prop.cell(row, column)
+        try:
+            # Libraries keep global state, which only the same use is likely to agree with.
+            if column != self._column or self._passed >= _CELLS_FOR_RANKS:
+                specs = list(prop.environments.values())
+                runtime = self._runner.runtime(prop.spec_of(config), beside=specs)
+                runtime.pool.start_afresh(reuse=True)
+                self._column, self._passed = column, 0
+            were_used = self._passed > 0
+            example = self._attempt(config)
+            if example.is_finding and were_used:  # it counts only if fresh ranks show it too
+                example = self._attempt(config)
+            for name in findings.unlearned(example):
+                findings.learn(name, self._attempt(prop.minimal(name)))
+        except CouldNotRun as error:
+            return Cell(outcome="unfinished", detail=str(error))
+        cell = Cell(outcome=_OUTCOMES[example.outcome])
+        if example.outcome == "skipped":
+            cell.detail = f"It needs {example.trial.reason}"
+        elif example.failure:
+            cell.detail = example.failure.headline
+        if cause := findings.cause_of(example):
+            cell.finding = cause[0]
+        return cell
+
+    def _attempt(self, config: Configuration) -> Example:
+        passed, self._passed = self._passed, 0
+        example = attempt(self._runner, self._property, config)
+        if not example.trial.failure:
+            self._passed = passed + 1
+        return example
+
+
+def _row_with(table: Table, ranks: _Ranks, row: str, column: str) -> dict[str, Cell]:
+    """The row, with that cell filled. Its control runs first, if the table lacks it."""
+    cells, control = dict(table.cells.get(row, {})), table.columns[0]
     if column == control or control not in cells:
-        cells[control] = _run(prop, runner, row, control)
+        cells[control] = ranks.cell(row, control)
         if cells[control].outcome == "skipped":
             cells[control].outcome = "gap"
     if column != control:
         if cells[control].outcome == "gap":
             cells[column] = cells[control].model_copy()
         else:
-            cells[column] = _run(prop, runner, row, column)
-    return cells[column]
-
-
-def _run(prop: Property, runner: Runner, row: str, column: str) -> Cell:
-    findings = Findings(prop, seed=0)
-    try:
-        example = attempt(runner, prop, prop.cell(row, column))
-        for name in findings.unlearned(example):
-            findings.learn(name, attempt(runner, prop, prop.minimal(name)))
-    except CouldNotRun as error:
-        return Cell(outcome="unfinished", detail=str(error))
-    cell = Cell(outcome=_OUTCOMES[example.outcome])
-    if example.outcome == "skipped":
-        cell.detail = f"It needs {example.trial.reason}"
-    elif example.failure:
-        cell.detail = example.failure.headline
-    if cause := findings.cause_of(example):
-        cell.finding = cause[0]
-    return cell
+            cells[column] = ranks.cell(row, column)
+    return cells

@@ -96,6 +96,11 @@ class Pool:
             group.stop(wait=wait or bool(self._gpus))  # the next launch may need the GPUs' memory
         return outcome
 
+    def start_afresh(self, *, reuse: bool) -> None:
+        """Ends the ranks that are kept. With `reuse`, later ones are kept until a job fails."""
+        self._keep_at_most(0)
+        self._reuse = reuse
+
     def _has_room_for(self, shape: Shape, spare: Shape) -> bool:
         if self._reuse or not self._gpus:
             return not self._reuse and spare.world_size <= _LARGEST_SPARE

@@ -20,6 +20,7 @@ resuming.py    a checkpoint, or a planned resume, against the launch
 memory.py      the estimate for one rank
 release.py     an installed library's source
 known.py       the cases and findings whose conditions the launch meets
+architecture.py the model's row in the stored table of architectures
 
 What runs on the libraries:
 environment.py which interpreter has them

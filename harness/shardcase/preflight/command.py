@@ -11,6 +11,7 @@ from shardcase.diagnosis.checkpoints.description import Checkpoint
 from shardcase.environments.installer import Progress
 from shardcase.errors import BadInput, CouldNotRun
 from shardcase.preflight import (
+    architecture,
     arithmetic,
     environment,
     frameworks,
@@ -69,6 +70,7 @@ def preflight(
         names = environment.libraries(launch)
         answer.packages = {n: releases.packages[n] for n in names if n in releases.packages}
         answer.known = list(known.faults(launch, releases.packages))
+        answer.architecture = architecture.consult(launch)
         found = list(rules(launch, checkpoint, releases))
         tiny = counted = None
         lacking = [name for name in names if name not in answer.packages]

@@ -45,12 +45,17 @@ def traits(launch: Launch) -> set[str]:
     return found
 
 
-def met_sooner_or_later(options: Options, cases: Iterable[Case]) -> list[str]:
-    """The ids of the cases that a launch can meet on any release, if it is also resumed."""
+def resumed_launch(options: Options) -> Launch:
+    """For `check`, which asks what a launch meets sooner or later, and needs no exact size."""
     if not (options.world_size or options.accelerate):
         options = replace(options, world_size=USUAL_NODE)
     launch = reading.read(options)
     launch.options = replace(options, resume_world_size=launch.world_size)
+    return launch
+
+
+def cases_met(launch: Launch, cases: Iterable[Case]) -> list[str]:
+    """The ids of the cases that a launch can meet on any release."""
     held, model = traits(launch), launch.model.type
     return [c.id for c in cases if c.file.launch and c.file.launch.hold_for(held, model)]
 

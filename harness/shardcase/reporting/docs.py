@@ -1,4 +1,4 @@
-"""The docs that are generated: the cases, the findings, the README's counts and the schemas."""
+"""The docs that are generated: the cases, findings, tables, the README's counts and the schemas."""
 
 import json
 import sys
@@ -17,10 +17,11 @@ from shardcase.corpus.loading import Case, Property
 from shardcase.corpus.schema import CaseFile, Symptom
 from shardcase.environments.spec import name_of
 from shardcase.launch.options import DEVICES
-from shardcase.reporting import findings
+from shardcase.reporting import findings, table
 from shardcase.results import history
 from shardcase.results.preflight import Preflight
 from shardcase.results.schema import Checked, Exploration, Run
+from shardcase.results.table import Table
 from shardcase.results.verification import Verification
 
 COMMAND = "nox -s docs"
@@ -136,8 +137,9 @@ def with_counts(readme: str, lines: str) -> str:
 
 def schemas() -> dict[str, dict[str, object]]:
     models: list[type[BaseModel]] = [CaseFile, Run, Checked, Exploration, Verification, Preflight]
+    models.append(Table)
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
-    kinds = ("case", "results", "check", "explore", "verify", "preflight")
+    kinds = ("case", "results", "check", "explore", "verify", "preflight", "table")
     names = (f"{kind}-1.json" for kind in kinds)
     return {
         name: dialect | model.model_json_schema() for name, model in zip(names, models, strict=True)
@@ -153,6 +155,9 @@ def main() -> None:
     write_atomically(PAGE, page(catalogue.cases.values()))
     properties = select_properties(None)
     write_atomically(PAGE.with_name("findings.md"), findings.page(properties, COMMAND))
+    for prop in properties:
+        if stored := table.stored(prop):
+            write_atomically(PAGE.with_name(f"{prop.id}.html"), table.page(prop, stored))
     lines = counts(list(catalogue.cases.values()), properties)
     write_atomically(README, with_counts(README.read_text(encoding="utf-8"), lines))
     for name, schema in schemas().items():

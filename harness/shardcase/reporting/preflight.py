@@ -6,6 +6,7 @@ from textwrap import fill
 from shardcase._support.wording import counted, some
 from shardcase.reporting import verification
 from shardcase.results.preflight import GIB, Memory, Preflight, Row
+from shardcase.results.schema import Architecture
 
 _DEVICES = {"cpu": "the CPU", "cuda": "a GPU", "emulated": "the emulated GPU"}
 
@@ -23,6 +24,7 @@ def text(answer: Preflight) -> str:
             _item(f"{fault.id}: {fault.title}", f"Remedy: {fault.advice()}")
             for fault in answer.known
         ],
+        "In the table of architectures": architecture_items(answer.architecture),
         title: list(_miniature(answer)),
         "Not exercised": [_item(line) for line in answer.not_exercised],
     }
@@ -38,6 +40,30 @@ def conclusion(answer: Preflight) -> str:
     if answer.runs:
         return "The arithmetic holds, but the miniature gave no verdict."
     return "The arithmetic holds, but no miniature ran."
+
+
+def architecture_items(row: Architecture | None) -> list[str]:
+    """What fails under this launch is told in full, and the rest of the row in one item."""
+    if not row:
+        return []
+    releases = next(iter(row.releases.values()))
+    made_on = ", ".join(f"{package} {version}" for package, version in releases.items())
+    items = []
+    by_outcome: dict[str, list[str]] = {}
+    for use in row.uses:
+        by_outcome.setdefault(use.outcome, []).append(use.name)
+        if use.in_launch and use.outcome != "right":
+            more = [f"Remedy: {use.remedy}"] if use.remedy else []
+            first = f"{row.model_type} under {use.name}, as in this launch: {use.outcome}."
+            items.append(_item(f"{first} {use.why}", *more) + f"\n    {use.replay}")
+    outcomes = (f"{word.capitalize()}: {', '.join(uses)}." for word, uses in by_outcome.items())
+    items.append(
+        _item(
+            f"A tiny {row.model_type}, from its default configuration. {' '.join(outcomes)}",
+            f"The table was made on {made_on}. Other releases and settings may differ.",
+        )
+    )
+    return items
 
 
 def memory_line(memory: Memory) -> str:

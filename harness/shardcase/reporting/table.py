@@ -7,6 +7,7 @@ from pathlib import Path
 import jinja2
 
 from shardcase._support.files import write_atomically
+from shardcase.corpus.catalogue import called
 from shardcase.corpus.loading import Property
 from shardcase.results.folder import read
 from shardcase.results.table import WORDS, Changed, Table
@@ -21,7 +22,7 @@ def stored(prop: Property) -> Table | None:
 
 def replay(prop: Property, table: Table, row: str, column: str) -> str:
     config = prop.cell(row, column).brief
-    return shlex.join(["shardcase", "explore", table.id, *table.options, "--replay", config])
+    return shlex.join(["shardcase", "explore", called(prop), *table.options, "--replay", config])
 
 
 def page(prop: Property, table: Table, earlier: Table | None = None) -> str:
@@ -107,9 +108,9 @@ def _changes(changes: list[Changed]) -> str:
     alike: dict[str, list[str]] = defaultdict(list)
     for row, column, before, after in changes:
         if before and after:
-            alike[f"`{column}` was {before}, and is now **{after}**"].append(row)
+            alike[f"`{column}` was {before}, and now: **{after}**"].append(row)
         elif after:
-            alike[f"`{column}` is new, and is **{after}**"].append(row)
+            alike[f"`{column}` of a new row: **{after}**"].append(row)
         elif row not in alike["No longer in the library"]:
             alike["No longer in the library"].append(row)
     return "\n".join(f"- {how}: {_some(rows)}" for how, rows in alike.items()) or "None."

@@ -13,6 +13,7 @@ from shardcase._support.masking import masked
 from shardcase._support.redaction import redacted
 from shardcase.corpus.loading import Case
 from shardcase.launch.devices import EMULATED_NOTE
+from shardcase.reporting.preflight import architecture_items
 from shardcase.results.schema import (
     Change,
     Checked,
@@ -184,6 +185,8 @@ def print_check(console: Console, checked: Checked, cases: Sequence[Case]) -> No
         console.print("No case could be judged, so this says nothing about the stack.")
     if upgrade:
         _print_upgrade(console, checked, {case.id: case.file.title for case in cases})
+    if items := architecture_items(checked.architecture):
+        console.print("\n".join(["\nIn the table of architectures", *items]), soft_wrap=True)
     for case, why in checked.needless_accepts.items():
         console.print(f"{case} is accepted, and no longer applies: {redacted(why)}.")
 

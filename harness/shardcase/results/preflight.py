@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from shardcase.errors import Exit
-from shardcase.results.schema import Document, Record
+from shardcase.results.schema import Architecture, Document, Record
 from shardcase.results.verification import VerifiedRun
 
 GIB = 2**30
@@ -82,6 +82,7 @@ class Preflight(Document):
     warnings: list[str] = Field(default_factory=list)
     memory: Memory | None = None
     known: list[KnownFault] = Field(default_factory=list)
+    architecture: Architecture | None = None
     packages: dict[str, str] = Field(default_factory=dict)
     """The releases whose rules and code were used."""
     asked: Asked | None = None

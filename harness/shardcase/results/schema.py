@@ -282,6 +282,29 @@ class Moved(Record):
     after: str
 
 
+class Use(Record):
+    """One cell of the stored table of architectures."""
+
+    name: str
+    outcome: str
+    """In the table's words, such as `right` or `silently wrong`."""
+    in_launch: bool
+    """Whether the launch that was given makes this use of its model."""
+    finding: str | None = None
+    why: str | None = None
+    remedy: str | None = None
+    replay: str
+
+
+class Architecture(Record):
+    """The stored table's row for a model. It was not run now, and decides no exit code."""
+
+    model_type: str
+    releases: dict[str, dict[str, str]]
+    """Those on which the table was made, for each of its environments."""
+    uses: list[Use]
+
+
 class Checked(Document):
     FILES = ("check.json",)
 
@@ -291,6 +314,8 @@ class Checked(Document):
     """With `--python` and `--with` together: each package that is added or replaced."""
     needless_accepts: dict[str, str] = {}
     """The ids on the accept list that no longer apply, each with why."""
+    architecture: Architecture | None = None
+    """With `--model`."""
 
     def exit_code(self) -> Exit:
         statuses = {entry.status for entry in self.results}

@@ -72,6 +72,11 @@ class Table(Document):
             for column, cell in cells.items():
                 yield row, column, cell
 
+    @property
+    def is_full(self) -> bool:
+        finished = sum(cell.outcome != "unfinished" for _, _, cell in self.each())
+        return finished == len(self.rows) * len(self.columns)
+
     def counts(self, column: str) -> Counter[CellOutcome]:
         return Counter(cell.outcome for _, its, cell in self.each() if its == column)
 

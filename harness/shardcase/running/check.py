@@ -23,7 +23,7 @@ from shardcase.environments.overrides import (
 from shardcase.environments.spec import Spec, exact_version, name_of
 from shardcase.errors import ShardcaseError
 from shardcase.results.folder import RunFolder, new_run_folder
-from shardcase.results.schema import Change, Checked, Entry, Moved, Status
+from shardcase.results.schema import Architecture, Change, Checked, Entry, Moved, Status
 from shardcase.running.judge import conclude
 from shardcase.running.runner import Settings
 from shardcase.running.schedule import Observer, Scheduler
@@ -168,6 +168,7 @@ def check(
     accepted: Mapping[str, str] | None = None,
     known: Collection[str] | None = None,
     first: Collection[str] = (),
+    architecture: Architecture | None = None,
 ) -> RunFolder[Checked]:
     """With both `scheduler.python` and `given`, it is checked before and after that upgrade.
 
@@ -175,7 +176,7 @@ def check(
     in `first` run first, and lead the results unless they are found harmless.
     """
     cases, accepted = sorted(cases, key=lambda case: case.id not in first), accepted or {}
-    checked = Checked.begun(missing=broken)
+    checked = Checked.begun(missing=broken, architecture=architecture)
     for name in accepted:
         if known is not None and name not in known:
             checked.needless_accepts[name] = "there is no such case"
