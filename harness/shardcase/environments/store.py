@@ -254,7 +254,7 @@ def prune(keep: Collection[Path]) -> list[Path]:
             _remove(folder)
             removed.append(folder)
     if not present():
-        for section in ("locks", "extensions", "shared-gpus", "emulator"):
+        for section in ("locks", "extensions", "shared-gpus", "emulator", "habits"):
             for entry in ownership.cache_entries(section):
                 ownership.remove(entry)
         ownership.remove_bytecode(bytecode.prefix())

@@ -15,6 +15,8 @@ GPUS_IN_A_NODE = 8
 EMULATED_VARIABLES = {
     "CUDA_VISIBLE_DEVICES": ",".join(map(str, range(GPUS_IN_A_NODE))),
     EMULATED: "1",
+    # On a GPU, transformers would fetch compiled kernels from the hub, and none of them can run.
+    "USE_HUB_KERNELS": "0",
 }
 """For the server of an emulated session, whatever real GPUs the machine has or hides."""
 EMULATED_NOTE = "The GPUs were emulated: no real kernel ran, and NCCL was gloo."

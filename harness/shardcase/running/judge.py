@@ -16,6 +16,7 @@ from shardcase.launch.options import DEVICES, Device, Launcher
 from shardcase.launch.outcome import Failure, Outcome
 from shardcase.launch.views import FileView
 from shardcase.results.schema import Result, Status, Verdict
+from shardcase.worker.plan import Templates
 
 COULD_NOT_TELL = 125
 """The exit status with which a script declines to be judged, as under `git bisect run`."""
@@ -55,6 +56,8 @@ class Subject:
     """What to run as `python -m` does. `code` then only says which folder is the user's own."""
     starts_own_ranks: bool = False
     stop_if_it_asks_for_a_gpu: bool = False
+    templates: Templates | None = None
+    list_libraries: bool = False
     note_reads: bool = False
     """Whether a script's ranks note the files that they read."""
     beside: Sequence[Spec] = ()

@@ -55,6 +55,8 @@ def plan_for(
         trace,
         subject.note_reads,
         subject.stop_if_it_asks_for_a_gpu,
+        subject.templates,
+        subject.list_libraries,
     )
 
 

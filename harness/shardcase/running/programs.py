@@ -4,6 +4,7 @@ import ast
 import os
 import re
 import shutil
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from shardcase.errors import BadInput
 
 _READ_ON_IMPORT = re.compile(r"(TORCH|PYTORCH|C10|ATEN|CUDA|OMP|KMP|MKL|OPENBLAS|ONEDNN|DNNL|NPY)")
 """How the variables begin that torch, numpy and their native libraries read as they are loaded."""
+_READ_BY_THE_COMPILER = re.compile(r"TORCH(DYNAMO|INDUCTOR|_COMPILE)")
+"""Those that a part of torch reads which is imported later than the rest, but before a fork."""
 _MOST_FILES = 300
 
 
@@ -47,15 +50,36 @@ def sets_early_variables(script: Path) -> bool:
 
     A forked rank has imported torch already, so such a script needs a new interpreter.
     """
-    for tree in _with_its_modules(script):
+    watched = _READ_ON_IMPORT
+    for number, tree in enumerate(_with_its_modules(script)):
+        if number == 0 and _imports_torch_first(tree):
+            watched = _READ_BY_THE_COMPILER
         top_level = {id(node) for node in _run_on_import(tree)}
         for node in ast.walk(tree):
             for name in _variables_set_by(node):
                 # A name that is worked out at run time could be any.
-                if name is None and id(node) in top_level:
+                if name is None and id(node) in top_level and watched is _READ_ON_IMPORT:
                     return True
-                if name is not None and _READ_ON_IMPORT.match(name):
+                if name is not None and watched.match(name):
                     return True
+    return False
+
+
+def _imports_torch_first(script: ast.Module) -> bool:
+    """Whether only the standard library is imported before torch, and no variable is set."""
+    for statement in script.body:
+        if isinstance(statement, ast.Import):
+            packages = [alias.name.partition(".")[0] for alias in statement.names]
+        elif isinstance(statement, ast.ImportFrom):
+            packages = [(statement.module or "").partition(".")[0]]
+        else:
+            for node in ast.walk(statement):
+                if _variables_set_by(node) or isinstance(node, ast.Import | ast.ImportFrom):
+                    return False
+            continue
+        for package in packages:
+            if package not in sys.stdlib_module_names:
+                return package == "torch"
     return False
 
 

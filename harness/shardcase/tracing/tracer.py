@@ -149,6 +149,8 @@ class Tracer:
         if options.redraw:
             randomness.install_redrawing(stack)
         stack.enter_context(patch.object(torch, "compile", self._compile))
+        if dynamo := sys.modules.get("torch._dynamo"):
+            dynamo.config.disable = True  # a library may have called torch.compile already
 
     @contextlib.contextmanager
     def guarded(self) -> Iterator[None]:

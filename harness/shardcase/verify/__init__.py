@@ -5,6 +5,7 @@ request.py       what the user asked for, checked
 runs.py          the text of a run, such as `2: --stop 3 ; 4: --resume`
 sides.py         the environments of the reference and of the runs
 launches.py      starting the script under the tracer
+starting.py      whether ranks are forked, and from what
 hashes.py        whether forked ranks would hide a fault
 references.py    the reference, and the twins that measure its noise
 procedure.py     which launches a training run needs

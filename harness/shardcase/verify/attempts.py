@@ -60,9 +60,13 @@ class Attempt:
 class Attempts:
     def __init__(self, launches: Launches, references: References, run: Run) -> None:
         self._launches, self._references, self._run = launches, references, run
+        self._draws_its_own = False
+        """Whether the run's initial weights were found to be only another draw."""
 
     def make(self, reference: Reference) -> Attempt:
         """Launch the run, from the reference's initial weights if need be, and compare it."""
+        if self._draws_its_own:
+            return self._from_the_same_weights(reference)
         attempt = self.follow(reference, reference.to_follow)
         if self._launches.consider_imports(*attempt.legs):  # the run's own code goes through a set
             attempt.discard()
@@ -73,6 +77,7 @@ class Attempts:
         if found := self._not_a_mere_draw(reference, begun, attempt):
             return attempt.conclude(found)
         attempt.discard()
+        self._draws_its_own = True
         return self._from_the_same_weights(reference)
 
     def follow(

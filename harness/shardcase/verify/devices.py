@@ -46,6 +46,15 @@ class Devices:
     def close(self) -> None:
         self._runners.close()
 
+    @property
+    def emulates(self) -> bool:
+        return self._stage == "emulated"
+
+    def expect_a_gpu(self) -> None:
+        """The script asked for one when it was last verified, so the CPU need not be tried."""
+        if self.undecided("run"):
+            self._emulate()
+
     def undecided(self, role: Role) -> bool:
         """Whether a launch is on the CPU, and should be stopped as soon as it asks for a GPU."""
         if self._stage != "trying the CPU":

@@ -9,6 +9,8 @@ import warnings
 from collections.abc import Iterable
 from pathlib import Path
 
+from shardcase.worker.libraries import is_installed
+
 _ORDERLESS = ("sorted", "len", "bool", "any", "all", "min", "max", "sum", "isinstance")
 _SET_METHODS = ("union", "intersection", "difference", "symmetric_difference", "copy")
 
@@ -20,8 +22,7 @@ def any_depends_on_hashes(files: Iterable[str]) -> bool:
             source = Path(file).read_bytes()
         except OSError:  # the script made it, in its own view of the files
             continue
-        installed = "site-packages" in file or "dist-packages" in file
-        if (not installed or b"torch" in source) and depends_on_hashes(source):
+        if (not is_installed(file) or b"torch" in source) and depends_on_hashes(source):
             return True
     return False
 

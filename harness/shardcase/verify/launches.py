@@ -15,7 +15,7 @@ from shardcase._support.redaction import redacted
 from shardcase._support.wording import counted
 from shardcase.corpus.schema import Phase
 from shardcase.environments.spec import Spec
-from shardcase.launch.options import MAX_WORLD_SIZE, Device, Launcher
+from shardcase.launch.options import MAX_WORLD_SIZE, Device
 from shardcase.launch.outcome import Failure
 from shardcase.launch.scratch import Scratch
 from shardcase.launch.views import DESCRIPTIONS, FileView, Views
@@ -26,13 +26,14 @@ from shardcase.running.runner import Trial
 from shardcase.tracing import storage
 from shardcase.tracing.afterwards.answers import StepComparison
 from shardcase.tracing.trace import MAX_PARAMETERS, DiskFull, ModelTooLarge, Options, TracingError
-from shardcase.verify import endings, hashes
+from shardcase.verify import endings
 from shardcase.verify.devices import Devices, StartAgain
 from shardcase.verify.evidence import Trace
 from shardcase.verify.findings import Doubt, NoTrace
 from shardcase.verify.request import Request
 from shardcase.verify.runs import Leg, Run
 from shardcase.verify.sides import Role, Side
+from shardcase.verify.starting import Starting
 from shardcase.worker.places import PACKAGE
 
 __all__ = ["Launches", "Role", "Side", "Workspace", "preloading"]
@@ -69,29 +70,30 @@ class Launches:
         self.device: Device | None = None
         self.shared_gpus = False
         """Whether the ranks of any launch have shared a GPU, since this was last reset."""
-        self._launcher: Launcher = request.launcher or "fork"
-        if request.launcher is None and programs.sets_early_variables(request.script):
-            self._launcher = "spawn"
         self._starts_own_ranks_from = MAX_WORLD_SIZE + 1
         """The fewest ranks for which the script was seen to start its own."""
         self._stand_ins: set[str] = set()
         self._has_started_a_rank = False
         self._idle: tuple[Leg, str] | None = None
         """The last launch, and the end of what it printed, if it ended without a step."""
-        self._read: set[str] = set()
-        """The source files that are known not to depend on the hash seed."""
         self._outputs: dict[object, StepComparison] = {}
         self._kept = 0
         with contextlib.ExitStack() as stack:
             stack.callback(self._devices.close)
             self._scratch = stack.enter_context(Scratch())
             self._views = None if request.in_place else stack.enter_context(Views([self._scratch]))
+            # In a mirror the home folder has another name, and libraries note that on import.
+            ahead = self._views is None or self._views.host.protection == "overlay"
+            self._starting = Starting(request, sides, ahead=ahead)
+            if self._starting.habits.emulated:
+                self._devices.expect_a_gpu()
             self._closing = stack.pop_all()
 
     def __enter__(self) -> "Launches":
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._starting.save(emulated=self._devices.emulates)
         self._closing.close()
 
     def describe(self, verification: Verification) -> None:
@@ -176,7 +178,12 @@ class Launches:
         params: dict[str, Any] = {"arguments": arguments, "trace": asdict(options)}
         phase = Phase(world_size=leg.ranks, params=params)
         self._idle = None
-        trial = self._devices.consider(self._run_script(role, phase, seed, workspace.view))
+        trial = self._run_script(role, phase, seed, workspace.view, resumes=options.start > 0)
+        try:
+            trial = self._devices.consider(trial)
+        except StartAgain:
+            self._starting.forget_libraries()
+            raise
         self.device = trial.device or self.device
         self.shared_gpus |= any(outcome.placement.shares_gpus for outcome in trial.outcomes)
         self._stand_ins.update(trial.shims)
@@ -198,7 +205,9 @@ class Launches:
             raise NoTrace(Doubt(endings.other_ranks(doing, leg, max(joined))))
         return trace
 
-    def _run_script(self, role: Role, phase: Phase, seed: int, view: FileView | None) -> Trial:
+    def _run_script(
+        self, role: Role, phase: Phase, seed: int, view: FileView | None, *, resumes: bool
+    ) -> Trial:
         request, side = self._request, self._devices.sides[role]
         code = request.script.absolute()
         if request.module:
@@ -208,7 +217,9 @@ class Launches:
             code = programs.command_file(str(request.script), interpreter)
         subject = replace(
             self._subject(role, code, phase, view),
-            launcher=self._launcher,
+            launcher=self._starting.launcher,
+            templates=self._starting.templates(role, resumes=resumes),
+            list_libraries=self._starting.learns(role),
             module=request.module,
             starts_own_ranks=phase.world_size >= self._starts_own_ranks_from,
             stop_if_it_asks_for_a_gpu=self._devices.undecided(role),
@@ -218,6 +229,8 @@ class Launches:
             self._starts_own_ranks_from = phase.world_size
             side.runner.progress("The script starts its own ranks, so it is started only once")
             raise StartAgain(from_the_reference=role == "reference")
+        if trial.outcomes:
+            self._starting.consider(role, trial.outcomes[-1])
         return trial
 
     def _shows_own_ranks(self, trial: Trial) -> bool:
@@ -230,17 +243,12 @@ class Launches:
         return bool(outcome.noted("starts_own_ranks") or (clashed and len(outcome.seeds) > 1))
 
     def consider_imports(self, *traces: Trace) -> bool:
-        """Start each rank afresh from now on, if what these imported needs that.
+        """Give each rank a hash seed of its own from now on, if what these imported needs that.
 
-        Returns whether that has changed, in which case they were forked and should not have been.
+        Returns whether that has changed, in which case they shared one and should not have.
         """
-        if self._request.launcher is not None or self._launcher != "fork":
-            return False
         imported = {file for trace in traces for rank in trace.layouts for file in rank.imported}
-        if hashes.any_depends_on_hashes(sorted(imported - self._read)):
-            self._launcher = "spawn"
-        self._read |= imported
-        return self._launcher != "fork"
+        return self._starting.consider_imports(imported)
 
     def ask(
         self,
@@ -256,6 +264,8 @@ class Launches:
         subject = self._subject(
             role, PACKAGE / "tracing" / "afterwards" / "__main__.py", phase, view
         )
+        if self._starting.habits.libraries:  # the server itself may never have imported torch
+            subject = replace(subject, templates=self._starting.templates(role))
         trial = self._devices.sides[role].runner.run(subject)
         if trial.verdict != "passed":
             detail = trial.failure.traceback if trial.failure else ""

@@ -44,7 +44,8 @@ class Procedure:
         return attempt
 
     def _on_its_own_data(self, first: Attempt) -> Attempt:
-        attempt = Replaying(self._launches, self._references, self._run).verify(first)
+        replaying = Replaying(self._launches, self._references, self._run, self._attempts)
+        attempt = replaying.verify(first)
         if attempt is first:
             return attempt
         if not attempt.reference.options.dropout:

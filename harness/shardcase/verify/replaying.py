@@ -13,9 +13,11 @@ from shardcase.verify.runs import Run
 
 
 class Replaying:
-    def __init__(self, launches: Launches, references: References, run: Run) -> None:
+    def __init__(
+        self, launches: Launches, references: References, run: Run, attempts: Attempts
+    ) -> None:
         self._launches, self._references, self._run = launches, references, run
-        self._attempts = Attempts(launches, references, run)
+        self._attempts = attempts
 
     def verify(self, first: Attempt) -> Attempt:
         """`first` is the attempt in which the run was seen to read other data."""

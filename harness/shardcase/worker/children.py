@@ -117,7 +117,7 @@ class Process:
         torch.default_generator.manual_seed(self._seed())
         torch.cuda.manual_seed_all(self._seed())  # it waits until a GPU is first used
 
-    def _give_up(self, **why: bool) -> None:
+    def give_up(self, **why: object) -> None:
         """End this rank with all that it has started, for the controller to start it otherwise."""
         self._tell(**why)
         with contextlib.suppress(ProcessLookupError):  # another of its children was quicker
@@ -126,7 +126,7 @@ class Process:
 
     def _starts_own_ranks(self) -> None:
         if self._plan.start == "on ranks" and self._plan.trace is not None:
-            self._give_up(starts_own_ranks=True)
+            self.give_up(starts_own_ranks=True)
 
     def _watch_questions(self) -> None:
         def watched(question: Callable[..., Any]) -> Callable[..., Any]:
@@ -134,7 +134,7 @@ class Process:
             def ask(*args: Any, **kwargs: Any) -> Any:
                 asker = sys._getframe(1).f_globals.get("__name__", "")
                 if asker.partition(".")[0] not in _ASK_IN_PASSING:
-                    self._give_up(asks_for_a_gpu=True)
+                    self.give_up(asks_for_a_gpu=True)
                 return question(*args, **kwargs)
 
             return ask

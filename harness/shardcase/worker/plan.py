@@ -38,6 +38,18 @@ class Program:
 
 
 @dataclass(frozen=True)
+class Templates:
+    """The interpreters that ranks are forked from, one for each. See `launchers/templates.py`."""
+
+    modules: list[str]
+    """What they import ahead of the program."""
+    seats: int
+    """How many the largest launch will need."""
+    turn: int = 0
+    """The seat of rank 0."""
+
+
+@dataclass(frozen=True)
 class LaunchPlan:
     """The device is not here: each rank has its own, and the emulated one is a start-up hook."""
 
@@ -53,8 +65,13 @@ class LaunchPlan:
     note_reads: bool = False
     stop_if_it_asks_for_a_gpu: bool = False
     """For a launch on the CPU, when the emulated GPU could be had."""
+    templates: Templates | None = None
+    list_libraries: bool = False
+    """Whether the ranks report the modules that a template could import for them."""
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "LaunchPlan":
         view = View(**fields["view"]) if fields["view"] else None
-        return cls(**{**fields, "program": Program(**fields["program"]), "view": view})
+        templates = Templates(**fields["templates"]) if fields["templates"] else None
+        program = Program(**fields["program"])
+        return cls(**{**fields, "program": program, "view": view, "templates": templates})

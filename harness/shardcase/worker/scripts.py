@@ -4,15 +4,16 @@ Nothing here imports torch. A rank that is a new interpreter leaves that to the 
 first want to set variables that torch reads. Whatever needs torch waits for that import.
 """
 
+import contextlib
 import os
 import runpy
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import NoReturn
 
-from shardcase.worker import children, extensions, jobs, origins, process_group, views
+from shardcase.worker import children, extensions, jobs, libraries, origins, process_group, views
 from shardcase.worker.channel import Message, notify
 from shardcase.worker.plan import LaunchPlan
 from shardcase.worker.startup import after_import
@@ -41,7 +42,7 @@ def run(plan: LaunchPlan, config: Message, job: Message) -> Message:
         origins.note_reads()
     process = children.begin(plan, config, job["seed"])
     try:
-        with process.watched():
+        with process.watched(), _minding_libraries(plan, process):
             _execute(plan)
     except SystemExit as exiting:
         if exiting.code not in (None, 0):
@@ -51,6 +52,23 @@ def run(plan: LaunchPlan, config: Message, job: Message) -> Message:
         if versions := origins.imported_instead():
             notify(event="note", versions=versions)
     return {}
+
+
+@contextlib.contextmanager
+def _minding_libraries(plan: LaunchPlan, process: children.Process) -> Iterator[None]:
+    """List the libraries for a template, and check on those that one has imported."""
+    learner = libraries.Learner() if plan.list_libraries else None
+    for imported in libraries.AHEAD:
+        imported.pass_on_hooks()
+        imported.watch_variables(lambda why: process.give_up(imported_too_early=why))
+    try:
+        yield
+    finally:
+        if learner:
+            notify(event="note", libraries=learner.modules())
+        for imported in libraries.AHEAD:
+            if why := imported.what_came_too_late():
+                notify(event="note", imported_too_early=why)
 
 
 def _stand_in_for_torchrun(config: Message) -> None:

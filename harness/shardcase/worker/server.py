@@ -18,7 +18,7 @@ from dataclasses import dataclass, field
 
 from shardcase.worker import system
 from shardcase.worker.channel import Channel, Message
-from shardcase.worker.launchers import fork
+from shardcase.worker.launchers import fork, templates
 
 
 @dataclass
@@ -31,10 +31,17 @@ class _Server:
 
     def start(self, request: Message) -> None:
         launcher, unsafe = request["launcher"], None
-        if launcher == "fork":
+        plan = request["ranks"][0]["plan"]
+        from_templates = launcher == "fork" and plan and plan["templates"]
+        if from_templates:
+            unsafe = templates.prepare(request)
+        elif launcher == "fork":
             unsafe = fork.prepare(request["preload"], request["learned"])
-            launcher = "spawn" if unsafe else launcher
+        if unsafe:
+            launcher = "spawn"
         module = importlib.import_module(f"shardcase.worker.launchers.{launcher}")
+        if from_templates and not unsafe:
+            module = templates
         self.channel.send(event="starting", group=request["group"], via=launcher, unsafe=unsafe)
         for pid, rank in module.start(request["ranks"]):
             self.running[pid] = (request["group"], rank)
@@ -67,7 +74,7 @@ class _Server:
             return
         # While other ranks live, an adopted process may be a daemon that they still need.
         for pid in [] if self.running else system.children():
-            if pid not in self.ending:
+            if pid not in self.ending and pid not in templates.pids():
                 _kill(pid)
                 self.ending[pid] = group
         if group not in self.ending.values():

@@ -8,14 +8,15 @@ from torch import Tensor
 
 
 def _in_out_dtype(product: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    def kernel(*args: Any, **scalars: Any) -> Tensor:
+    def kernel(*args: Any, **scalars_and_out: Any) -> Tensor:
         *matrices, dtype = args
-        return product(*(matrix.to(dtype) for matrix in matrices), **scalars)
+        return product(*(matrix.to(dtype) for matrix in matrices), **scalars_and_out)
 
     return kernel
 
 
 KERNELS: dict[str, Callable[..., object]] = {
-    f"{name}.dtype": _in_out_dtype(getattr(torch, name))
+    f"{name}.{overload}": _in_out_dtype(getattr(torch, name))
     for name in ("mm", "bmm", "addmm", "baddbmm")
+    for overload in ("dtype", "dtype_out")
 }
