@@ -31,6 +31,28 @@ def test_the_gpu_has_a_generator_of_its_own(gpus):
     gpus.run(body, 1)
 
 
+def test_attention_draws_random_numbers_only_with_dropout(gpus):
+    def body(ctx):
+        rows = torch.ones(1, 2, 4, 8, device=ctx.device, dtype=torch.bfloat16)
+        state = torch.cuda.get_rng_state()
+        F.scaled_dot_product_attention(rows, rows, rows, is_causal=True)
+        assert torch.cuda.get_rng_state().equal(state)
+        F.scaled_dot_product_attention(rows, rows, rows, dropout_p=0.5)
+        assert not torch.cuda.get_rng_state().equal(state)
+
+    gpus.run(body, 1)
+
+
+def test_a_product_in_float32_may_be_written_in_place(gpus):
+    def body(ctx):
+        halves = torch.full((2, 257), 1.0, device=ctx.device, dtype=torch.bfloat16)
+        total = torch.ones(2, 2, device=ctx.device)
+        torch.addmm(total, halves, halves.T, out_dtype=torch.float32, out=total)
+        assert total.tolist() == [[258.0] * 2] * 2  # bfloat16 cannot hold 257
+
+    gpus.run(body, 1)
+
+
 def test_streams_and_events(gpus):
     def body(ctx):
         side, usual = torch.cuda.Stream(priority=-1), torch.cuda.current_stream()

@@ -48,7 +48,7 @@ def verify(
     device: shared.Device = "auto",
     launcher: Annotated[
         Launcher | None,
-        option("--launcher", None, "Default: fork, or spawn if code iterates a set."),
+        option("--launcher", None, "Default: fork, unless that would change the script."),
     ] = None,
     timeout: Annotated[int, option("--timeout", "SECONDS", "For each launch.", min=1)] = TIMEOUT,
     in_place: shared.InPlace = False,

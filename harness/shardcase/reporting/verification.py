@@ -63,9 +63,13 @@ def lines(run: VerifiedRun) -> list[str]:
 def text(verification: Verification) -> str:
     """Each run's lines beside its name, or below it if a name is long."""
     width = max((len(run.run) for run in verification.runs), default=0) + 3
-    found = []
+    found, before = [], None
     for run in verification.runs:
         first, *rest = lines(run)
+        # If the reference cannot run, every run has the same reason and the same long traceback.
+        if run.verdict == "could-not-tell" and lines(run) == before:
+            first, rest = "could not tell, for the same reason", []
+        before = lines(run)
         if width > _WIDEST_LABEL:
             found += [run.run, *(f"    {line}" for line in (first, *rest))]
         else:

@@ -49,6 +49,7 @@ class Starting:
         self._one_side = sides["reference"] is sides["run"]
         self._say = sides["run"].runner.progress
         self._is_early = request.launcher is None and programs.sets_early_variables(request.script)
+        self._has_learned = False
         self._read: set[str] = set()
         """The source files that have been searched for sets."""
         self.habits, self._file = Habits(), None
@@ -98,6 +99,11 @@ class Starting:
             self._say(f"Each rank starts in a new interpreter, since {outcome.why_not_fork}")
         if (listed := outcome.noted("libraries")) and not outcome.failure:
             self.habits.libraries[self._owner(role)] = listed[0]
+            self._has_learned = True
+        if self._has_learned and any(outcome.noted("imports_draw")):
+            # The launch that imported them itself went on with other random numbers than this one.
+            self._has_learned = False
+            raise StartAgain(from_the_reference=True)
 
     def consider_imports(self, files: set[str]) -> bool:
         """Returns whether ranks that imported these should have had hash seeds of their own."""

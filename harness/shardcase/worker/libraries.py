@@ -136,6 +136,8 @@ class Imported:
         self._left: dict[str, str | None] = {}
         """The same, with the values that they had once the imports were over."""
         self._bindings: dict[int, tuple[object, list[_Binding]]] = {}
+        self.drew = False
+        """Whether they drew from a global generator."""
         self._importing = False
 
     def load(self, modules: Sequence[str]) -> str | None:
@@ -149,8 +151,7 @@ class Imported:
                 except (Exception, SystemExit, _Unsafe) as error:
                     return f"importing {name} ahead of the program failed: {error!r}"
                 turns = dict.fromkeys(sys.modules, turn) | turns
-        if _random_states() != states:
-            return "an import draws random numbers"
+        self.drew = _random_states() != states
         self._left = {name: os.environ.get(name) for name in self.variables}
         self._note_bindings(turns)
         return None
@@ -194,8 +195,7 @@ class Imported:
 
     def pass_on_hooks(self) -> None:
         """In a rank: a library that took one of torch's functions by name gets the tracer's."""
-        hooked = list(self._replaced())
-        for source, other in hooked:
+        for source, other in list(self._replaced()):
             other.namespace[other.name] = source.namespace[source.name]
         for key, (original, bindings) in list(self._bindings.items()):
             if any(each.namespace.get(each.name) is not original for each in bindings):

@@ -60,6 +60,7 @@ def _minding_libraries(plan: LaunchPlan, process: children.Process) -> Iterator[
     learner = libraries.Learner() if plan.list_libraries else None
     for imported in libraries.AHEAD:
         imported.pass_on_hooks()
+        notify(event="note", imports_draw=imported.drew)
         imported.watch_variables(lambda why: process.give_up(imported_too_early=why))
     try:
         yield

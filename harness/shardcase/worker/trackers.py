@@ -22,6 +22,7 @@ KEEP_ON = "SHARDCASE_KEEP_TRACKERS"
 
 _SWITCHES = {
     "WANDB_MODE": "disabled",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
     "COMET_AUTO_LOG_DISABLE": "1",
     "COMET_START_ONLINE": "0",
     "NEPTUNE_MODE": "offline",

@@ -97,8 +97,12 @@ class Kernel final : public OperatorKernel {
     at::Generator cpu = at::detail::getDefaultCPUGenerator();
     Tensor saved = cpu.get_state();
     auto restore = make_scope_exit([&] { cpu.set_state(saved); });
-    cpu.set_state(generator_for_a_call(from).get_state());
+    uint64_t offset = from.get_offset();
+    Tensor lent = generator_for_a_call(from).get_state();
+    cpu.set_state(lent);
     run_on_the_cpu(op, stack);
+    // Attention without dropout draws nothing, and on CUDA leaves the generator alone.
+    if (cpu.get_state().equal(lent)) from.set_offset(offset);
   }
 
   // Only CUDA's softmax goes from float16 to float32 by itself, and autocast relies on that.
