@@ -33,6 +33,10 @@ def write(name, text=""):
         ("os.environ['MASTER_PORT'] = '12355'", False),
         ("print(os.environ['OMP_NUM_THREADS'])", False),
         ("this is not Python", False),
+        ("import os, torch\nos.environ['OMP_NUM_THREADS'] = '4'", False),
+        ("import os\nos.environ['OMP_NUM_THREADS'] = '4'\nimport torch", True),
+        ("import numpy, torch\nos.environ['OMP_NUM_THREADS'] = '4'", True),
+        ("import torch\nos.environ['TORCHDYNAMO_DISABLE'] = '1'", True),
     ],
 )
 def test_variables_that_torch_reads_on_import(source, expected):
@@ -53,6 +57,13 @@ def test_the_project_s_modules_are_read_too(script, line, setter):
     assert not programs.sets_early_variables(write(script, line))
     write(setter, "os.environ['TORCH_LOGS'] = 'graph'")
     assert programs.sets_early_variables(Path(script))
+
+
+def test_the_options_that_set_a_model_s_size_are_named():
+    write("options.py", "parser.add_argument('-d', '--hidden-size')\nparser.add_argument('--lr')")
+    script = write("train.py", "import options\nn_layer = 12\nmax_iters = 9")
+    found = programs.size_options(script, ["--model.flavor=8B", "--save-model-only", "model"])
+    assert found == ["--model.flavor", "n_layer", "--hidden-size"]
 
 
 def test_a_module_is_found_as_python_finds_it():

@@ -1,6 +1,7 @@
 """Importing a script's libraries once, ahead of it, changes nothing that the script does."""
 
 import os
+import socket
 import sys
 import textwrap
 
@@ -71,8 +72,6 @@ def verified(project, request):
 
 
 def test_a_library_is_imported_once_for_each_rank_and_its_clipping_is_seen(verified):
-    import socket
-
     library = f"""{COUNTED}
 from torch.nn.utils import clip_grad_norm_
 def scale(): return int(os.environ["WORLD_SIZE"])
@@ -130,7 +129,9 @@ def test_a_function_that_the_script_replaces_before_the_import_is_taken(verified
             library_base.scale = lambda: 2
     """
     more = {"_base": "def scale(): return 1"}
-    result, said = verified("from library_base import scale", before=before, run="2: --double", more=more)
+    result, said = verified(
+        "from library_base import scale", before=before, run="2: --double", more=more
+    )
     assert result.first.factor == pytest.approx(2)
     assert "it replaces" in said
 

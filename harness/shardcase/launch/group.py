@@ -239,8 +239,8 @@ class Group:
         for then, state in zip(stuck, now, strict=True):
             then.working = bool(state.report)
             if then.answer and state.answer:
-                # A rank that waits for a GPU spins.
-                on_cpu = self._placement.slots[state.rank].device == "cpu"
+                # A rank that waits for a real GPU spins.
+                on_cpu = self._placement.device != "cuda"
                 used = state.answer["cpu"] - then.answer["cpu"]
                 then.working |= on_cpu and used > _IDLE_SHARE * _WATCH_SECONDS
                 then.working |= state.answer["collective"] != then.answer["collective"]

@@ -26,7 +26,6 @@ from shardcase.reporting import verification
 from shardcase.results.preflight import Preflight, Problem
 from shardcase.results.verification import VerifiedRun
 from shardcase.verify import command, runs
-from shardcase.verify.launches import preloading
 from shardcase.verify.sides import Role, Side
 
 _LACKS_A_TOOL = re.compile(r"CUDA_HOME|\bnvcc\b|[Nn]inja|No module named")
@@ -76,7 +75,7 @@ class Bench:
     @property
     def spec(self) -> Spec:
         """As `verify` will launch it, so that the question shares the miniature's server."""
-        return preloading(self.side.spec)
+        return self.side.traced_spec
 
     def preload(self, modules: Sequence[str]) -> None:
         """Call it before the first launch: another list means another server."""

@@ -15,6 +15,12 @@ _READ_ON_IMPORT = re.compile(r"(TORCH|PYTORCH|C10|ATEN|CUDA|OMP|KMP|MKL|OPENBLAS
 """How the variables begin that torch, numpy and their native libraries read as they are loaded."""
 _READ_BY_THE_COMPILER = re.compile(r"TORCH(DYNAMO|INDUCTOR|_COMPILE)")
 """Those that a part of torch reads which is imported later than the rest, but before a fork."""
+_DECLARE_AN_OPTION = ("add_argument", "option", "Option")
+_A_SIZE = re.compile(
+    r"(?i)(^|--|\.)((n|num)?[_-]?(hidden[_-])?layers?|depth|width|dim|d[_-]model|n[_-]embd"
+    r"|hidden([_-](size|dim))?|vocab([_-]size)?|arch|flavor"
+    r"|model([_-](name|size|config|name[_-]or[_-]path))?|config[_-]name)$"
+)
 _MOST_FILES = 300
 
 
@@ -52,7 +58,8 @@ def sets_early_variables(script: Path) -> bool:
     """
     watched = _READ_ON_IMPORT
     for number, tree in enumerate(_with_its_modules(script)):
-        if number == 0 and _imports_torch_first(tree):
+        is_first = number == 0 and not (script.parent / "__init__.py").is_file()
+        if is_first and _imports_torch_first(tree):
             watched = _READ_BY_THE_COMPILER
         top_level = {id(node) for node in _run_on_import(tree)}
         for node in ast.walk(tree):
@@ -63,6 +70,20 @@ def sets_early_variables(script: Path) -> bool:
                 if name is not None and watched.match(name):
                     return True
     return False
+
+
+def size_options(script: Path, arguments: Sequence[str]) -> list[str]:
+    """The options that seem to set the model's size, in these arguments or in the source."""
+    words = [word.partition("=")[0] for word in arguments if word.startswith("--")]
+    for number, tree in enumerate(_with_its_modules(script)):
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Call) and ast.unparse(node.func).endswith(_DECLARE_AN_OPTION):
+                words += [text for text in map(_spelt_out, node.args) if text and "--" in text]
+        if number == 0:  # a script may keep its settings as plain numbers at the top
+            for node in tree.body:
+                if isinstance(node, ast.Assign) and isinstance(node.value, ast.Constant):
+                    words += map(ast.unparse, node.targets)
+    return list(dict.fromkeys(word for word in words if _A_SIZE.search(word)))
 
 
 def _imports_torch_first(script: ast.Module) -> bool:

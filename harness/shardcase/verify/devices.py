@@ -61,7 +61,7 @@ class Devices:
             return False
         side = self.sides[role]
         with contextlib.suppress(CouldNotRun):  # the launch will say so
-            return side.runner.runtime(side.spec, script=True).device == "cpu"
+            return side.runtime().device == "cpu"
         return False
 
     def consider(self, trial: Trial) -> Trial:
@@ -102,7 +102,7 @@ class Devices:
         self.sides["run"].runner.progress("The script asks for a GPU. Using the emulated one")
         try:
             for side in self.sides.values():
-                side.runner.runtime(side.spec, script=True)
+                side.runtime()
         except CouldNotRun as error:
             self._use_the_cpu(str(error))
 

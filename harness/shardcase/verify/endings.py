@@ -1,10 +1,12 @@
 """What to tell the user about a launch that left nothing to compare."""
 
 import re
+from pathlib import Path
 
 from shardcase._support.wording import counted
 from shardcase.launch.outcome import Failure
 from shardcase.results.schema import ErrorRecord
+from shardcase.running import programs
 from shardcase.running.judge import exit_status
 from shardcase.running.runner import Trial
 from shardcase.verify.findings import Crash
@@ -13,6 +15,7 @@ from shardcase.verify.sides import Role
 from shardcase.worker.places import PACKAGE
 
 _SHOWN_LINES = 12
+_SHOWN_OPTIONS = 6
 _MISSING = re.compile(r"No module named '?(\w+)")
 # Common modules whose package has another name.
 _PACKAGES = {
@@ -46,6 +49,16 @@ def next_step(trial: Trial) -> str:
         )
     words = last_words(trial.outcomes[-1].logs[trial.failure.rank or 0])
     return f"\nIts last words were:\n{words}" if words else ""
+
+
+def how_to_shrink(script: Path, leg: Leg) -> str:
+    advice = (
+        "Give it 2 to 4 layers and a smaller width and vocabulary, and keep the layout: a fault in "
+        "sharding does not depend on size."
+    )
+    if options := programs.size_options(script, leg.arguments)[:_SHOWN_OPTIONS]:
+        advice += f" These seem to set its size: {', '.join(options)}."
+    return advice
 
 
 def other_ranks(doing: str, leg: Leg, seen: int) -> str:

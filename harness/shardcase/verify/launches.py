@@ -14,7 +14,6 @@ from shardcase._support.masking import mask_files
 from shardcase._support.redaction import redacted
 from shardcase._support.wording import counted
 from shardcase.corpus.schema import Phase
-from shardcase.environments.spec import Spec
 from shardcase.launch.options import MAX_WORLD_SIZE, Device
 from shardcase.launch.outcome import Failure
 from shardcase.launch.scratch import Scratch
@@ -36,12 +35,10 @@ from shardcase.verify.sides import Role, Side
 from shardcase.verify.starting import Starting
 from shardcase.worker.places import PACKAGE
 
-__all__ = ["Launches", "Role", "Side", "Workspace", "preloading"]
+__all__ = ["Launches", "Role", "Side", "Workspace"]
 
 T = TypeVar("T")
 
-# Every optimizer imports the first, which takes longer than a small model's whole training.
-_PRELOAD = ("torch._dynamo", "shardcase.tracing.tracer")
 KEPT = "written"
 """The folder under `--out` for `--keep-files`."""
 
@@ -188,7 +185,7 @@ class Launches:
         self.shared_gpus |= any(outcome.placement.shares_gpus for outcome in trial.outcomes)
         self._stand_ins.update(trial.shims)
         if failure := trial.failure:
-            if doubt := self._not_the_script_s(failure, trial):
+            if doubt := self._not_the_script_s(failure, trial, leg):
                 raise NoTrace(doubt)
             if trial.verdict in ("different-failure", "hung"):
                 log = trial.outcomes[-1].logs[failure.rank or 0]
@@ -213,7 +210,7 @@ class Launches:
         if request.module:
             code = Path(request.module).absolute()
         elif programs.is_a_command(request.script):
-            interpreter = side.runner.runtime(side.spec, script=True).interpreter
+            interpreter = side.runtime().interpreter
             code = programs.command_file(str(request.script), interpreter)
         subject = replace(
             self._subject(role, code, phase, view),
@@ -280,16 +277,21 @@ class Launches:
         return replace(self._outputs[words])
 
     def _subject(self, role: Role, code: Path, phase: Phase, view: FileView | None) -> Subject:
-        spec = preloading(self._devices.sides[role].spec)
+        spec = self._devices.sides[role].traced_spec
         return Subject(spec, code, [phase], self._request.timeout, "script", proofs=(), view=view)
 
-    def _not_the_script_s(self, failure: Failure, trial: Trial) -> Doubt | None:
+    def _not_the_script_s(self, failure: Failure, trial: Trial, leg: Leg) -> Doubt | None:
         """A failure that comes from the tracer or from this machine."""
         if failure.type == ModelTooLarge.__name__:
             return Doubt(
                 f"The model has more than {MAX_PARAMETERS:,} parameters, which is the most that "
-                "can be traced. Give it 2 to 4 layers and a smaller width and vocabulary, and keep "
-                "the layout: a fault in sharding does not depend on size."
+                f"can be traced. {endings.how_to_shrink(self._request.script, leg)}"
+            )
+        if failure.working:
+            return Doubt(
+                f"Rank {failure.working[0]} was still working after {self._request.timeout:g} s. "
+                "Raise --timeout, or make the model and the batch smaller. "
+                f"{endings.how_to_shrink(self._request.script, leg)}"
             )
         if failure.type == DiskFull.__name__:
             return Doubt(
@@ -309,7 +311,3 @@ class Launches:
                 "Use as many ranks as there are GPUs, or --device cpu."
             )
         return None
-
-
-def preloading(spec: Spec) -> Spec:
-    return replace(spec, preload=(*spec.preload, *_PRELOAD))

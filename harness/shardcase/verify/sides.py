@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -12,10 +12,12 @@ from shardcase.environments.spec import Spec, name_of
 from shardcase.errors import BadInput
 from shardcase.launch.options import DeviceChoice
 from shardcase.running.check import active_python
-from shardcase.running.runner import Runner, Settings
+from shardcase.running.runner import Runner, Runtime, Settings
 from shardcase.running.scripts import BLOCK, read_script, script_spec
 
 Role = Literal["reference", "run"]
+# Every optimizer imports the first, which takes longer than a small model's whole training.
+_PRELOAD = ("torch._dynamo", "shardcase.tracing.tracer")
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,14 @@ class Side:
 
     runner: Runner
     spec: Spec
+
+    @property
+    def traced_spec(self) -> Spec:
+        """What its launches are made with. Asking the runner for another would end their server."""
+        return replace(self.spec, preload=(*self.spec.preload, *_PRELOAD))
+
+    def runtime(self) -> Runtime:
+        return self.runner.runtime(self.traced_spec, script=True)
 
 
 @contextlib.contextmanager

@@ -137,7 +137,7 @@ class Starting:
 def _key(request: Request, sides: Mapping[Role, Side]) -> str:
     facts: list[object] = [os.getcwd(), request.name, request.reference.legs]
     for side in sides.values():
-        interpreter = side.runner.runtime(side.spec, script=True).interpreter
+        interpreter = side.runtime().interpreter
         facts += [side.runner.settings.device, interpreter.path, interpreter.packages]
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:32]
 

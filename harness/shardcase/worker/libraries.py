@@ -63,9 +63,10 @@ def _belongs_in_a_rank(event: str, arguments: tuple[Any, ...]) -> bool:
         path = os.fsdecode(arguments[0])
         if not arguments[2] & (os.O_WRONLY | os.O_RDWR) or path == os.devnull:
             return False
-    elif event == "os.mkdir" and os.path.isdir(arguments[0]):
-        return False
-    elif event not in (*_CHANGES_A_FILE, *_STARTS_A_THREAD):
+    elif (event == "os.mkdir" and os.path.isdir(arguments[0])) or event not in (
+        *_CHANGES_A_FILE,
+        *_STARTS_A_THREAD,
+    ):
         return False
     callers = [frame.f_globals.get("__name__", "") for frame in _frames()]
     asker = next((name for name in callers if name != __name__), "")
@@ -160,18 +161,25 @@ class Imported:
         if self._importing and _belongs_in_a_rank(event, arguments):
             raise _Unsafe(event, arguments[0])
 
-    def _noting_variables(self) -> contextlib.AbstractContextManager[object]:
-        kind, at_first = type(os.environ), dict(os.environ)
-        look_up: Callable[[Any, Any], Any] = kind.__getitem__
+    @contextlib.contextmanager
+    def _noting_variables(self) -> Iterator[None]:
+        """To go through all of them, as for a child's environment, is to ask for none."""
+        kind: Any = type(os.environ)
+        look_up, iterate, at_first = kind.__getitem__, kind.__iter__, dict(os.environ)
+        going_through: set[str] = set()
 
         def noted(environment: Any, name: Any) -> Any:
-            # To go through all of them, as for a child's environment, is to ask for none.
             is_ours = environment is os.environ and isinstance(name, str)
-            if is_ours and not _goes_through_all(sys._getframe(1)):
+            if is_ours and _library_s_line() not in going_through:
                 self.variables[name] = at_first.get(name)
             return look_up(environment, name)
 
-        return patch.object(kind, "__getitem__", noted)
+        def iterated(environment: Any) -> Any:
+            going_through.add(_library_s_line())
+            return iterate(environment)
+
+        with patch.object(kind, "__getitem__", noted), patch.object(kind, "__iter__", iterated):
+            yield
 
     def _note_bindings(self, turns: dict[str, int]) -> None:
         found: dict[int, list[_Binding]] = defaultdict(list)
@@ -232,10 +240,12 @@ class Imported:
         sys.addaudithook(audit)
 
 
-def _goes_through_all(caller: FrameType) -> bool:
-    return caller.f_code.co_name in ("copy", "__iter__") and not is_installed(
-        caller.f_code.co_filename
-    )
+def _library_s_line() -> str:
+    """The innermost line of an installed package that is running."""
+    for frame in _frames():
+        if is_installed(frame.f_code.co_filename):
+            return f"{frame.f_code.co_filename}:{frame.f_lineno}"
+    return ""
 
 
 def _random_states() -> list[object]:
