@@ -11,8 +11,9 @@ slow = pytest.mark.slow
 @pytest.mark.parametrize(
     ("run", "shared"),
     [
-        ("2: --accumulate 2", "--loss inside --save {dir}"),
+        ("2: --accumulate 2", "--loss inside --save {dir} --counted"),
         ("2:", "--loss global"),
+        ("2:", "--reentrant"),
         pytest.param("2:", "--accumulate 2 --precision bf16", marks=slow),
         pytest.param("2:", "--unseeded --dropout 0.1", marks=slow),
         pytest.param("4: --wrap fsdp2", "--clip 0.1", marks=slow),

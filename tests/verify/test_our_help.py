@@ -33,6 +33,21 @@ def test_the_fault_is_found_and_its_twin_is_equal(bench, habit, kind, says):
     assert says in " ".join(faulty.first.explanation), lines(faulty)
 
 
+def test_a_pipeline_that_draws_its_own_weights_is_matched_by_their_order(bench):
+    runs = ["2:", "2: --fault stages-alike", "2: --fault tied-unreduced"]
+    sound, alike, unreduced = bench.verify(Layout("pipeline", "2:", "--drawn --tied"), runs)
+    assert (sound.verdict, sound.compared) == ("equal", 1), lines(sound)
+    assert "start as copies of one another" in " ".join(alike.first.explanation)
+    assert (unreduced.first.kind, unreduced.first.names) == ("gradient", ["embed.weight"])
+
+
+@pytest.mark.parametrize("wrap", ["fsdp1", pytest.param("fsdp1-original", marks=slow)])
+def test_weights_that_fsdp1_has_cut_are_handed_over(bench, wrap):
+    (run,) = bench.verify(Layout("data_parallel", f"2: --wrap {wrap} --drawn", "--one-group"))
+    assert (run.verdict, run.compared) == ("equal", 1), lines(run)
+    assert any("drew others" in note for note in run.not_compared)
+
+
 def test_gradients_that_are_all_zero_prove_nothing(bench):
     (run,) = bench.verify(Layout("helped", "2:", "one-class"))
     assert run.verdict == "could-not-tell"

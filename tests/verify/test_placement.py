@@ -102,6 +102,20 @@ def test_a_partition_of_only_some_weights_is_placed(recorded, rank):
     assert torch.equal(origins(pieces, len(cut(labels)), labels), cut(labels))
 
 
+def test_a_partition_of_norms_is_cut_as_the_rank_s_other_partitions_are(tmp_path):
+    weights = Weights(tensors.TensorFile(tmp_path / "own", "w+b"), 1, 2)
+    matrices = {f"{n}.linear.weight": nn.Parameter(torch.randn(4, 4)) for n in range(3)}
+    norms = {f"{n}.norm.weight": nn.Parameter(torch.ones(4)) for n in range(4)}
+    current = list((matrices | norms).items())
+    for name, tensor in current:
+        weights.add(name, tensor)
+    for group in (matrices, norms):
+        partition = torch.cat([tensor.detach().flatten().chunk(2)[1] for tensor in group.values()])
+        pieces = weights.locate(partition, current)
+        assert [piece.source.name for piece in pieces] == list(group)
+    assert [piece.where for piece in pieces] == [slice(2, 4)] * 4
+
+
 @pytest.mark.parametrize(
     ("name", "ours", "theirs", "expected"),
     [

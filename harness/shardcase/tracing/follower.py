@@ -42,6 +42,7 @@ class Follower:
         assert scene.options.reference is not None
         self.scene = scene
         self.recording = Recording(scene.options.reference)
+        self.aliases = scene.options.aliases[scene.rank] if scene.options.aliases else {}
         self.placement: Placement | None = None
         """Made at the first optimizer step, since gradients help to place weights."""
         self.held: dict[Weight, list[Piece[Entry]]] = {}
@@ -89,7 +90,8 @@ class Follower:
     def _begin(self) -> Placement:
         """A resumed run may rightly go back to a checkpoint that is older than its last step."""
         scene = self.scene
-        expected = Placement(self.recording.entries(scene.step), scene.rank, scene.world_size)
+        entries = self.recording.entries(scene.step)
+        expected = Placement(entries, scene.rank, scene.world_size, self.aliases)
         trained = [w for w in scene.weights.all if w.trainable and w.used and not w.constant]
         samples = sorted(trained, key=lambda weight: (weight.size < 256, weight.size))[:3]
         if not scene.step or not samples:

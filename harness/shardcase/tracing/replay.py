@@ -121,6 +121,7 @@ class Replay:
         step = self._scene.step
         if not _inputs_file(self._folders[self._options.replay_ranks[0]], step, 0).exists():
             return forward(own)  # the run has ended, and this step will not be taken
+        _spare_a_lone_reducer()
         redirected = vars(module).get("forward")
 
         def again(inputs: Inputs) -> Any:
@@ -202,6 +203,18 @@ class _Joined(torch.autograd.Function):
         return None, None, *context.decide(gradients)
 
 
+def _spare_a_lone_reducer() -> None:
+    """DDP on one rank has nothing to reduce, and would refuse a gradient that arrives twice.
+
+    Under reentrant checkpointing, one arrives from each of the passes that share a backward pass.
+    """
+    wrapper = nn.parallel.DistributedDataParallel._active_ddp_module
+    if wrapper is None or wrapper.static_graph or wrapper._comm_hooks:
+        return
+    if wrapper.process_group.size() == 1:
+        wrapper.require_backward_grad_sync = False
+
+
 def _mixes_rows(module: nn.Module) -> bool:
     return isinstance(module, nn.modules.batchnorm._BatchNorm) and module.training
 
@@ -233,10 +246,17 @@ def _outputs(result: Any) -> list[Tensor]:
 
 def _with_hooks(result: Any, hook: Callable[[int, Tensor, Tensor], Tensor | None]) -> Any:
     """On copies, so that logits get only their gradient from outside, and none from the loss."""
+
+    def call(place: int, value: Tensor, gradient: Tensor | None) -> Tensor | None:
+        # DDP, looking for unused parameters, sends None to an output that the loss does not use.
+        if gradient is None:
+            return None
+        return hook(place, value, gradient)
+
     copies = []
     for place, output in enumerate(_outputs(result)):
         copies.append(output.clone())
-        copies[-1].register_hook(partial(hook, place, output.detach()))
+        copies[-1].register_hook(partial(call, place, output.detach()))
     remaining = iter(copies)
     return _mapped(result, lambda _: next(remaining))
 

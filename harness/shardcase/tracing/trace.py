@@ -58,6 +58,8 @@ class Options:
     dropout: bool = True
     forward_only: bool = False
     """The script has no optimizer, so each forward pass is a step."""
+    aliases: list[dict[str, str]] = field(default_factory=list)
+    """For each rank, the reference's name for each of its weights, where only their order tells."""
     adopt: Adoption | None = None
     """Give the run the reference's initial weights."""
     own_gradients: bool = False

@@ -58,6 +58,7 @@ class Tracer:
         self._adopter: Adopter | None = None
         self._place = _place()
         self._compiled = False
+        self._real_compile: Any = None
         self._evaluations = 0
         self._weights_before = 0
         """How many weights had been seen as this step began."""
@@ -148,6 +149,7 @@ class Tracer:
         randomness.install_dropout(stack, self, enabled=options.dropout)
         if options.redraw:
             randomness.install_redrawing(stack)
+        self._real_compile = torch.compile  # Lightning has wrapped it, if a template imported that
         stack.enter_context(patch.object(torch, "compile", self._compile))
         if dynamo := sys.modules.get("torch._dynamo"):
             dynamo.config.disable = True  # a library may have called torch.compile already
@@ -164,7 +166,7 @@ class Tracer:
                 raise DiskFull(error.strerror) from None
             raise TracingError(f"{type(error).__name__}: {error}") from error
 
-    def _compile(self, model: Any = None, _real: Any = torch.compile, **options: Any) -> Any:
+    def _compile(self, model: Any = None, **options: Any) -> Any:
         """Compiled code would skip the hooks, so it gets a launch of its own."""
         # Libraries decorate helpers of their own as they are imported, used or not.
         by_the_user = "site-packages" not in sys._getframe(1).f_code.co_filename
@@ -172,7 +174,7 @@ class Tracer:
         if (by_the_user or is_module) and not options.get("disable"):
             self._compiled = True
         torch._dynamo.config.disable = True
-        return _real(model, backend="eager")
+        return self._real_compile(model, backend="eager")
 
     # The forward pass.
 
@@ -255,9 +257,8 @@ class Tracer:
         self._groups.append([weakref.ref(parameter) for parameter in parameters])
         if self._options.adopt and not self._positions:
             with self.guarded():
-                self._scene.names.add_owners({id(parameter) for parameter in parameters})
-                if self._adopter:
-                    self._adopter.take_initial_weights()
+                if self._side and self._adopter:  # making the side makes the adopter
+                    self._adopter.take_for({id(parameter) for parameter in parameters})
 
     def clipped(self, coefficient: float, limit: float) -> None:
         with self.guarded():

@@ -10,6 +10,7 @@ hashes.py        whether forked ranks would hide a fault
 references.py    the reference, and the twins that measure its noise
 procedure.py     which launches a training run needs
 attempts.py      one pass of a run: launching its legs, and comparing them
+stages.py        which layer is which, in a pipeline that draws its own weights
 replaying.py     the launches for a run that rightly reads other data
 inference.py     which launches a run with no optimizer needs
 saving.py        taking the files that a launch saved, and having them compared

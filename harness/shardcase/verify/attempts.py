@@ -11,7 +11,7 @@ from shardcase._support import ownership
 from shardcase.results.verification import Divergence
 from shardcase.tracing.afterwards.answers import StepComparison
 from shardcase.tracing.trace import Adoption, Options
-from shardcase.verify import saving
+from shardcase.verify import saving, stages
 from shardcase.verify.checks import data, forward, initial, randomness, weights
 from shardcase.verify.comparison import Comparison, compare
 from shardcase.verify.evidence import Reference, Step, Trace
@@ -60,6 +60,7 @@ class Attempt:
 class Attempts:
     def __init__(self, launches: Launches, references: References, run: Run) -> None:
         self._launches, self._references, self._run = launches, references, run
+        self._aliases: list[dict[str, str]] = []
         self._draws_its_own = False
         """Whether the run's initial weights were found to be only another draw."""
 
@@ -74,6 +75,11 @@ class Attempts:
         begun = next((leg for leg in attempt.legs if leg.steps), attempt.legs[0])
         if initial.unequal_replicas(reference, begun) or not initial.drawn_anew(reference, begun):
             return self.compare(attempt)
+        if begun is attempt.legs[0] and not (self._aliases or initial.same_names(reference, begun)):
+            self._aliases = stages.aliases(reference, begun)
+            if self._aliases:
+                attempt.discard()
+                return self.make(reference)
         if found := self._not_a_mere_draw(reference, begun, attempt):
             return attempt.conclude(found)
         attempt.discard()
@@ -89,7 +95,9 @@ class Attempts:
             for number, leg in enumerate(self._run.legs):
                 own, doing = options, self._run.describe(number)
                 if legs and legs[-1].stop:
-                    own = replace(own, start=legs[-1].stop, adopt=None)
+                    own = replace(own, start=legs[-1].stop, adopt=None, aliases=[])
+                if not legs:
+                    own = replace(own, aliases=self._aliases)
                 if uncompiled:
                     own = replace(own, compiled_after=uncompiled[number].options.folder)
                     doing += ", compiled"

@@ -262,7 +262,7 @@ class Launches:
             role, PACKAGE / "tracing" / "afterwards" / "__main__.py", phase, view
         )
         if self._starting.habits.libraries:  # the server itself may never have imported torch
-            subject = replace(subject, templates=self._starting.templates(role))
+            subject = replace(subject, templates=self._starting.templates(role, trains=False))
         trial = self._devices.sides[role].runner.run(subject)
         if trial.verdict != "passed":
             detail = trial.failure.traceback if trial.failure else ""

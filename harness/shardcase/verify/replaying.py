@@ -6,7 +6,7 @@ from shardcase.tracing.trace import Options
 from shardcase.verify.attempts import Attempt, Attempts
 from shardcase.verify.checks import data, forward
 from shardcase.verify.evidence import Step
-from shardcase.verify.findings import Doubt, Finding, diverged
+from shardcase.verify.findings import Crash, Doubt, Finding, NoTrace, diverged
 from shardcase.verify.launches import Launches
 from shardcase.verify.references import References
 from shardcase.verify.runs import Run
@@ -21,6 +21,15 @@ class Replaying:
 
     def verify(self, first: Attempt) -> Attempt:
         """`first` is the attempt in which the run was seen to read other data."""
+        try:
+            return self._replayed(first)
+        except NoTrace as error:
+            if not isinstance(error.finding, Crash):
+                raise
+            # Both sides have run on their own data, so the replay may be what broke this launch.
+            return first.conclude(data.cannot_replay(error.finding.reason))
+
+    def _replayed(self, first: Attempt) -> Attempt:
         own = first.reference
         if len(self._run.legs) > 1:
             return first.conclude(data.resumed_on_other_data(own, first.legs))

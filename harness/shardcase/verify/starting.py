@@ -49,7 +49,7 @@ class Starting:
         self._one_side = sides["reference"] is sides["run"]
         self._say = sides["run"].runner.progress
         self._is_early = request.launcher is None and programs.sets_early_variables(request.script)
-        self._has_learned = False
+        self._has_learned = self._checks_a_crash = False
         self._read: set[str] = set()
         """The source files that have been searched for sets."""
         self.habits, self._file = Habits(), None
@@ -70,7 +70,9 @@ class Starting:
     def _owner(self, role: Role) -> Role:
         return "reference" if self._one_side else role
 
-    def templates(self, role: Role, *, resumes: bool = False) -> Templates | None:
+    def templates(
+        self, role: Role, *, resumes: bool = False, trains: bool = True
+    ) -> Templates | None:
         """A leg that `resumes` moves each rank on to the next template, for another hash seed."""
         if self.launcher != "fork" or not self.habits.depends_on_hashes:
             return None
@@ -81,7 +83,9 @@ class Starting:
         if role == "reference" and not self._one_side:
             seats = 1
         modules = self.habits.libraries.get(self._owner(role), []) if self._ahead else []
-        return Templates(modules, seats, turn=int(resumes))
+        return Templates(
+            modules, seats, turn=int(resumes), stop_if_imports_draw=trains and self._has_learned
+        )
 
     def learns(self, role: Role) -> bool:
         """Whether the next launch should list the libraries that it imports."""
@@ -90,20 +94,33 @@ class Starting:
 
     def consider(self, role: Role, outcome: Outcome) -> None:
         """Raises `StartAgain` if the ranks should not have been forked."""
+        if outcome.noted("imports_draw"):
+            # The launch that imported them itself went on with other random numbers than this one.
+            self._has_learned = False
+            raise StartAgain(from_the_reference=True)
         if late := outcome.noted("imported_too_early"):
             self.habits.needs_new_interpreters = True
             self._say(f"Each rank starts in a new interpreter from here on, since {late[0]}")
             raise StartAgain(from_the_reference=role == "reference")
+        self._consider_a_crash(role, outcome)
         if outcome.why_not_fork and self.templates(role):
             self.habits.needs_new_interpreters = True
             self._say(f"Each rank starts in a new interpreter, since {outcome.why_not_fork}")
         if (listed := outcome.noted("libraries")) and not outcome.failure:
             self.habits.libraries[self._owner(role)] = listed[0]
             self._has_learned = True
-        if self._has_learned and any(outcome.noted("imports_draw")):
-            # The launch that imported them itself went on with other random numbers than this one.
-            self._has_learned = False
-            raise StartAgain(from_the_reference=True)
+
+    def _consider_a_crash(self, role: Role, outcome: Outcome) -> None:
+        """A crash counts only if it also happens where nothing was imported ahead."""
+        failure, templates = outcome.failure, self.templates(role)
+        if failure is None or failure.kind == "hang" or outcome.noted("asks_for_a_gpu"):
+            return
+        if self._checks_a_crash:  # it does, so the templates were not to blame
+            self._checks_a_crash = self.habits.needs_new_interpreters = False
+        elif templates and templates.modules and failure.type != "SystemExit":
+            self._checks_a_crash = self.habits.needs_new_interpreters = True
+            self._say("It crashed, so it is started again with each rank in a new interpreter")
+            raise StartAgain(from_the_reference=role == "reference")
 
     def consider_imports(self, files: set[str]) -> bool:
         """Returns whether ranks that imported these should have had hash seeds of their own."""

@@ -47,6 +47,8 @@ class Templates:
     """How many the largest launch will need."""
     turn: int = 0
     """The seat of rank 0."""
+    stop_if_imports_draw: bool = False
+    """Whether to end the launch at once if those imports draw random numbers."""
 
 
 @dataclass(frozen=True)

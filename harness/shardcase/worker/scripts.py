@@ -60,7 +60,8 @@ def _minding_libraries(plan: LaunchPlan, process: children.Process) -> Iterator[
     learner = libraries.Learner() if plan.list_libraries else None
     for imported in libraries.AHEAD:
         imported.pass_on_hooks()
-        notify(event="note", imports_draw=imported.drew)
+        if imported.drew and plan.templates and plan.templates.stop_if_imports_draw:
+            process.give_up(imports_draw=True)
         imported.watch_variables(lambda why: process.give_up(imported_too_early=why))
     try:
         yield

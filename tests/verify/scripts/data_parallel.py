@@ -9,12 +9,21 @@ from common import RANK, WORLD_SIZE
 from torch import nn
 
 args = common.options(
-    wrap="ddp", tp=1, optimizer="adamw", frozen=False, own_seeds=False, one_group=False, dry=""
+    drawn=False,
+    wrap="ddp",
+    tp=1,
+    optimizer="adamw",
+    frozen=False,
+    own_seeds=False,
+    one_group=False,
+    dry="",
 )
 fault = args.fault
 common.join()
 generators = torch.cuda if args.device == "cuda" else torch
 model = common.build(args)
+if args.drawn:  # other random numbers than the reference's
+    model = common.Model(args)
 if args.own_seeds:
     torch.manual_seed(100 + RANK)
     model = common.Model(args)

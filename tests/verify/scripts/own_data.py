@@ -1,6 +1,7 @@
 """Data parallelism in which each rank draws batches of its own, whatever the number of ranks."""
 
 import contextlib
+import functools
 
 import common
 import torch
@@ -8,8 +9,17 @@ import torch.distributed as dist
 import torch.nn.functional as F
 from common import LENGTH, RANK, VOCABULARY, WORLD_SIZE
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 
-args = common.options(loss="outside", wrap="ddp", epochs=False, unseeded=False, compiled=False)
+args = common.options(
+    loss="outside",
+    wrap="ddp",
+    epochs=False,
+    unseeded=False,
+    compiled=False,
+    counted=False,
+    reentrant=False,
+)
 fault = args.fault
 common.join()
 
@@ -33,6 +43,13 @@ class Model(common.Model):
 
 torch.manual_seed(args.seed)
 model = bare = Model(args)
+if args.reentrant:
+    block = model.blocks[0]
+    block.forward = functools.partial(checkpoint, block.forward, use_reentrant=True)
+if args.counted:  # as trainers do to report their throughput
+    with torch.device("meta"):
+        shapes = torch.zeros(4, LENGTH, dtype=torch.long)
+        Model(args)(shapes, shapes)["logits"].sum().backward()
 if args.compiled:
     model = torch.compile(model, backend="aot_eager")
 if args.wrap == "fsdp2":
@@ -40,7 +57,7 @@ if args.wrap == "fsdp2":
 
     fully_shard(model, mesh=dist.init_device_mesh(args.device, (WORLD_SIZE,)))
 elif args.loss != "global" and fault != "unreduced":
-    model = nn.parallel.DistributedDataParallel(model)
+    model = nn.parallel.DistributedDataParallel(model, find_unused_parameters=args.counted)
 optimizer = torch.optim.AdamW(common.groups(bare), lr=1e-2)
 steps = args.steps // WORLD_SIZE if args.epochs else args.steps
 schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.0, steps)

@@ -8,10 +8,12 @@ import torch.distributed as dist
 from common import RANK, WORLD_SIZE
 from torch import nn
 
-args = common.options(layers=4, cloned=False)
+args = common.options(layers=4, cloned=False, drawn=False)
 fault = args.fault
 common.join()
 model = common.build(args)
+if args.drawn and WORLD_SIZE > 1:  # other random numbers than the reference's
+    model = common.Model(args)
 if args.cloned:  # as nn.TransformerEncoder makes its layers
     model.blocks = nn.ModuleList(copy.deepcopy(model.blocks[0]) for _ in model.blocks)
 first, last = RANK == 0, RANK == WORLD_SIZE - 1
@@ -20,6 +22,8 @@ if WORLD_SIZE > 1:
 
     each = args.layers // WORLD_SIZE
     blocks = list(model.blocks[RANK * each : (RANK + 1) * each])
+    if fault == "stages-alike":
+        blocks = list(model.blocks[:each])
     if fault == "layer-dropped" and last:
         del blocks[0]
     if fault == "layers-swapped" and last:

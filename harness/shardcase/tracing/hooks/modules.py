@@ -2,7 +2,7 @@
 
 import weakref
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -10,6 +10,7 @@ from unittest.mock import patch
 
 import torch
 from torch import Tensor, nn
+from torch._subclasses.fake_tensor import is_fake
 
 from shardcase.tracing import tensors
 from shardcase.tracing.hooks import names, randomness
@@ -95,6 +96,8 @@ class Modules:
     def _call(self, run: Callable[..., Any], module: nn.Module, args: Any, kwargs: Any) -> Any:
         recomputed = randomness.in_backward()
         outermost = not self._stack and not recomputed
+        if outermost and not self._compiled and _has_only_shapes(args, kwargs):
+            return self._unseen(run, module, args, kwargs)
         if outermost:
             wanted = torch.is_grad_enabled() or self._options.forward_only
             # TensorBoard's add_graph traces the model, and shapes are then tensors.
@@ -191,6 +194,12 @@ class Modules:
                 self._listener.weight_used(names.join(path, name), weight, called=called)
         for child in names.children(module).values():
             self._read(child, called=False)
+
+
+def _has_only_shapes(args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
+    """Trainers count a model's operations, or find its shapes, with inputs that hold no values."""
+    given = [value for value in (*args, *kwargs.values()) if isinstance(value, Tensor)]
+    return any(value.is_meta or is_fake(value) for value in given)
 
 
 def _refuse_large_models() -> AbstractContextManager[Any]:

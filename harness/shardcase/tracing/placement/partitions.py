@@ -6,7 +6,7 @@ against every value.
 """
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import torch
 from torch import Tensor
@@ -48,17 +48,28 @@ def likeliest_shares(parts: int, rank: int, world_size: int) -> list[int]:
 
 
 def readings(
-    values: Tensor, orders: Sequence[Order[S]], rank: int, world_size: int
+    values: Tensor,
+    orders: Sequence[Order[S]],
+    rank: int,
+    world_size: int,
+    cuts: Sequence[Callable[..., Iterator[list[Piece[S]]]]] = (),
 ) -> Iterator[list[Piece[S]]]:
     """Each way to account for all of `values` but zero padding, the likeliest first."""
     divisors = [n for n in range(world_size, 0, -1) if world_size % n == 0]
-    for choice, cut in itertools.product(range(world_size), (_even_cuts, _aligned_cuts)):
+    for choice, cut in itertools.product(range(world_size), cuts or (_even_cuts, _aligned_cuts)):
         for parts in (n for n in divisors if n > choice):
             share = likeliest_shares(parts, rank, world_size)[choice]
             for order in orders:
                 for pieces in cut(order, len(values), share, parts):
                     if pieces and holds(values, pieces) and _rest_is_zero(values, pieces):
                         yield pieces
+
+
+def of_each(
+    values: Tensor, orders: Sequence[Order[S]], rank: int, world_size: int
+) -> Iterator[list[Piece[S]]]:
+    """Only the readings with a share of each tensor. A group of norms fits a stretch as well."""
+    return readings(values, orders, rank, world_size, cuts=(_share_of_each,))
 
 
 def _aligned_cuts(order: Order[S], size: int, share: int, parts: int) -> Iterator[list[Piece[S]]]:
@@ -78,6 +89,10 @@ def _even_cuts(order: Order[S], size: int, share: int, parts: int) -> Iterator[l
     uneven = share * (total // parts) + min(share, total % parts)
     if total % parts and size == total // parts + (share < total % parts):
         yield _stretch(order, uneven, size)
+    yield from _share_of_each(order, size, share, parts)
+
+
+def _share_of_each(order: Order[S], size: int, share: int, parts: int) -> Iterator[list[Piece[S]]]:
     if parts > 1 and len(order) > 1:
         pieces, offset = [], 0
         for source, _ in order:

@@ -6,7 +6,7 @@ that fits another of those places far better overrules that.
 """
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import torch
@@ -70,7 +70,15 @@ class _Expected:
 
 
 class Placement:
-    def __init__(self, entries: Sequence[Entry], rank: int, world_size: int) -> None:
+    def __init__(
+        self,
+        entries: Sequence[Entry],
+        rank: int,
+        world_size: int,
+        aliases: Mapping[str, str] | None = None,
+    ) -> None:
+        """`aliases` are the reference's names for this rank's weights, where those are known."""
+        self._aliases = aliases or {}
         self.placed: dict[Weight, Placed] = {}
         self._entries, self._rank, self._world_size = entries, rank, world_size
         self._rows = shards.RowIndex(entries)
@@ -87,7 +95,8 @@ class Placement:
             self.placed[weight] = self._place(weight, gradients, step)
 
     def namesakes(self, weight: Weight) -> list[Entry]:
-        return [e for e in self._entries if set(weight.names) & set(e.parameter.names)]
+        own = {self._aliases.get(name, name) for name in weight.names}
+        return [entry for entry in self._entries if own & set(entry.parameter.names)]
 
     def _place(self, weight: Weight, gradients: Gradients, step: int) -> Placed:
         """The likeliest place that has the weight's values, unless its gradient says otherwise."""
@@ -135,8 +144,9 @@ class Placement:
             for p in placed.pieces
             if p.source.size == w.size
         }
-        if not anchors:
-            return _Expected(weight.name, [], {self._rank}, taken, self._rank)
+        if not anchors or weight.name in self._aliases:
+            name: str | None = self._aliases.get(weight.name, weight.name)
+            return _Expected(name, [], {self._rank}, taken, self._rank)
         _, other, pieces = max(
             anchors, key=lambda a: (_shared(a[1].name, weight.name), -abs(a[0] - position))
         )

@@ -84,6 +84,8 @@ class Weights:
         self._objects: dict[int, tuple[weakref.ref[Tensor], Weight]] = {}
         self._claimed: set[tuple[Weight, str]] = set()
         self._next = 0
+        self._cuts_each = False
+        """Whether a partition was seen to hold a share of each of its weights, as in ZeRO-3."""
         self._storages: list[torch.UntypedStorage] = []
 
     def add(self, name: str, tensor: Tensor) -> Weight:
@@ -183,6 +185,8 @@ class Weights:
         else:
             alone = [[(weight, 0)] for weight in ([owner] if owner else trainable)]
             copies = partitions.readings(values, [*orders, *alone], *self._place)
+            if self._cuts_each or any(hasattr(held, "ds_tensor") for _, held in current):
+                copies = itertools.chain(partitions.of_each(values, orders, *self._place), copies)
             found = itertools.chain(found, copies, self._row_shards(values, own.shape, trainable))
         fitting = (p for p in found if not owner or [piece.source for piece in p] == [owner])
         free = (
@@ -206,6 +210,7 @@ class Weights:
             self._next += place.get(pieces[0].source, 0) + 1
         if not owner and all(piece.source.constant for piece in pieces):
             self.inferred.update(piece.source for piece in pieces)
+        self._cuts_each |= sum(count(piece.where) < piece.source.size for piece in pieces) > 2
         return pieces
 
     def _within_buffer(

@@ -59,18 +59,18 @@ def one_model(reference: Reference, leg: Trace) -> str | Doubt:
     names = {call.name for record in reference.records() for call in record.calls if call.outermost}
     called = [{call.name for call in record.calls} for record in leg.at(0).values()]
     if len(names) != 1 or not all(names <= own for own in called):
-        return _cannot_replay("the script calls several models, or the parts of one")
+        return cannot_replay("the script calls several models, or the parts of one")
     return names.pop()
 
 
 def not_replayable(*traces: Trace) -> Doubt | None:
     for layout in (layout for trace in traces for layout in trace.layouts):
         if layout.not_replayable:
-            return _cannot_replay(layout.not_replayable)
+            return cannot_replay(layout.not_replayable)
     return None
 
 
-def _cannot_replay(reason: str) -> Doubt:
+def cannot_replay(reason: str) -> Doubt:
     return Doubt(
         "The run reads other data than the reference, which may well be right. Its data cannot be "
         f"given to the reference, since {reason}. {_SAME_BATCH}"

@@ -18,7 +18,7 @@ _FEW = 16
 """Fewer elements than this say nothing of a distribution."""
 
 
-def _same_names(reference: Reference, leg: Trace) -> bool:
+def same_names(reference: Reference, leg: Trace) -> bool:
     """Otherwise a name may mean another layer, as where each pipeline stage counts from 0."""
     named = {number for _, _, weight in leg.weights() for number in weight.namesakes}
     return reference.used <= named
@@ -33,7 +33,7 @@ def _shards(reference: Reference, weight: HeldWeight) -> float:
 
 def _elsewhere(reference: Reference, leg: Trace) -> Iterator[tuple[int, str, HeldWeight]]:
     """The run's random weights that do not have their namesakes' values."""
-    by_name = _same_names(reference, leg)
+    by_name = same_names(reference, leg)
     for rank, name, weight in leg.weights():
         if weight.constant or not weight.used:
             continue
@@ -60,7 +60,7 @@ def drawn_anew(reference: Reference, leg: Trace) -> bool:
 
 def other_distribution(reference: Reference, leg: Trace) -> str | None:
     """A sentence on the first weight that cannot have come from its namesake's initialiser."""
-    if not _same_names(reference, leg):
+    if not same_names(reference, leg):
         return None
     for _, name, weight in leg.weights():
         if weight.used and weight.resemblance and (how := _unlike(weight.resemblance)):
@@ -87,7 +87,7 @@ def _unlike(found: Resemblance) -> str | None:
 
 def unequal_replicas(reference: Reference, leg: Trace) -> Divergence | None:
     """Copies of a whole parameter that start out different, whatever the reference started from."""
-    if not _same_names(reference, leg):
+    if not same_names(reference, leg):
         return None
     copies: dict[tuple[int, str], dict[int, int]] = {}
     for rank, _, weight in leg.weights():
@@ -113,7 +113,7 @@ def unequal_replicas(reference: Reference, leg: Trace) -> Divergence | None:
 
 def wrongly_shared(reference: Reference, leg: Trace) -> Divergence | None:
     """Shards or layers that are copies of one another, or replicas of a shard that are not."""
-    if not _same_names(reference, leg):
+    if not same_names(reference, leg):
         return None
     held: dict[int, list[tuple[int, HeldWeight]]] = {}
     for rank, _, weight in leg.weights():
