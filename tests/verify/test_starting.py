@@ -147,6 +147,15 @@ def test_a_library_that_writes_on_import_does_so_only_in_the_view(verified, tmp_
 
 
 @pytest.mark.slow
+def test_a_library_that_takes_the_arguments_on_import_gets_the_run_s(verified):
+    library = """
+        import sys
+        def scale(arguments=sys.argv[1:]): return 2 if "--double" in arguments else 1
+    """
+    assert verified(library, run="2: --double")[0].first.factor == pytest.approx(2)
+
+
+@pytest.mark.slow
 def test_a_library_that_draws_on_import_leaves_an_unseeded_script_repeatable(verified):
     library = """
         import random

@@ -136,4 +136,6 @@ def _measured(probe: str, name: str, ours: Tensor, theirs: Tensor, place: str) -
         if ours.is_complex() and theirs.is_complex():
             ours, theirs = (torch.view_as_real(side).flatten() for side in (ours, theirs))
         found.difference = tensors.difference(ours, theirs)
+        if ours.is_floating_point() and tensors.identical(ours, theirs.to(ours.dtype)):
+            found.rounded_to = tensors.dtype_name(ours.dtype)
     return found

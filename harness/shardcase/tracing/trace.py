@@ -396,6 +396,8 @@ class Measurement:
     """False for whole numbers and for slices, which may describe this rank's part of the work."""
     spare: bool = False
     """Whether this rank's copy may rightly be left behind, as long as another rank's agrees."""
+    rounded_to: str | None = None
+    """The run's type, if its values are the reference's, only rounded to that."""
 
 
 # The two kinds of file.

@@ -117,7 +117,7 @@ class Starting:
             return
         if self._checks_a_crash:  # it does, so the templates were not to blame
             self._checks_a_crash = self.habits.needs_new_interpreters = False
-        elif templates and templates.modules and failure.type != "SystemExit":
+        elif templates and templates.modules:
             self._checks_a_crash = self.habits.needs_new_interpreters = True
             self._say("It crashed, so it is started again with each rank in a new interpreter")
             raise StartAgain(from_the_reference=role == "reference")

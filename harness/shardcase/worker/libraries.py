@@ -76,28 +76,60 @@ def _belongs_in_a_rank(event: str, arguments: tuple[Any, ...]) -> bool:
     return bool(importing) and _package(importing[0]) != "torch"
 
 
+class _Arguments(list[str]):
+    """A `sys.argv` that tells when an import reads it. A template has not got the program's."""
+
+    def __init__(self, words: Sequence[str], was_read: Callable[[], object]) -> None:
+        super().__init__(words)
+        self._was_read = was_read
+
+    def _note(self) -> None:
+        if _being_imported():
+            self._was_read()
+
+    def __getitem__(self, index: Any) -> Any:
+        if index != 0:  # libraries take the program's name for their messages
+            self._note()
+        return super().__getitem__(index)
+
+    def __iter__(self) -> Iterator[str]:
+        self._note()
+        return super().__iter__()
+
+    def __contains__(self, word: object) -> bool:
+        self._note()
+        return super().__contains__(word)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (self.copy(),)
+
+
 class Learner:
-    """Lists the installed modules that a program imports, as far as the first that is unsafe."""
+    """Lists the installed modules that a program imports, without the packages that are unsafe."""
 
     def __init__(self) -> None:
         self._importers: dict[str, list[str]] = {}
         """For each file, in the order in which they began, the innermost import around it."""
         self._unsafe: set[str] = set()
-        """The packages that were being imported when the list was cut."""
+        """The packages that were being imported as something happened that belongs in a rank."""
         self._pid = os.getpid()
         sys.addaudithook(self._audit)
+        sys.argv = _Arguments(sys.argv, self._leave_out)
+
+    def _leave_out(self) -> None:
+        self._unsafe.update(map(_package, _being_imported()))
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if self._unsafe or os.getpid() != self._pid:
+        if os.getpid() != self._pid:
             return
         if event == "exec" and getattr(arguments[0], "co_name", "") == "<module>":
             file = arguments[0].co_filename
             if is_installed(file):
                 self._importers[file] = _being_imported()[:1]
             elif _is_the_program_s(file) and os.path.isfile(file):
-                self._unsafe.update(map(_package, _being_imported()))
+                self._leave_out()
         elif _belongs_in_a_rank(event, arguments):
-            self._unsafe.update(map(_package, _being_imported()))
+            self._leave_out()
 
     def modules(self) -> list[str]:
         """In the program's order, and without those that another of them imports."""
@@ -145,6 +177,7 @@ class Imported:
         """Returns why no rank may be forked from this process, if that is so."""
         turns, states = dict.fromkeys(sys.modules, 0), _random_states()
         sys.addaudithook(self._audit)
+        sys.argv = _Arguments(sys.argv, lambda: self._refuse("it reads sys.argv"))
         with self._noting_variables(), patch.object(self, "_importing", True):
             for turn, name in enumerate(modules, start=1):
                 try:
@@ -159,7 +192,11 @@ class Imported:
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if self._importing and _belongs_in_a_rank(event, arguments):
-            raise _Unsafe(event, arguments[0])
+            self._refuse(f"{event} {arguments[0]}")
+
+    def _refuse(self, why: str) -> None:
+        if self._importing:
+            raise _Unsafe(why)
 
     @contextlib.contextmanager
     def _noting_variables(self) -> Iterator[None]:
@@ -219,7 +256,7 @@ class Imported:
     def watch_variables(self, too_late: Callable[[str], object]) -> None:
         """In a rank: `too_late` hears of each change to a variable that an import has read.
 
-        Libraries that set one for their own later use are left to it.
+        A library that is running, and sets one for its own later use, is left to it.
         """
         for name, value in self._left.items():
             if os.environ.get(name) != value:
@@ -234,7 +271,7 @@ class Imported:
                 setter = next(
                     (f for f in files if is_installed(f) or _is_the_program_s(f)), "<unknown>"
                 )
-                if _is_the_program_s(setter):
+                if _is_the_program_s(setter) or _being_imported():
                     too_late(f"it sets {name}, which a library reads as it is imported")
 
         sys.addaudithook(audit)

@@ -104,11 +104,12 @@ def _prepare_torch(config: Message) -> None:
 
 
 def _execute(plan: LaunchPlan) -> None:
+    """`sys.argv` is changed in place, since a library that a template imported may hold it."""
     if plan.program.kind == "file":
-        sys.argv = [plan.program.name, *plan.arguments]
+        sys.argv[:] = [plan.program.name, *plan.arguments]
         jobs.import_file(plan.program.name, "__main__")
         return
-    sys.argv = ["-m", *plan.arguments]
+    sys.argv[:] = ["-m", *plan.arguments]
     sys.path.insert(0, plan.cwd)
     sys.modules["__main__"] = ModuleType("__main__")
     # `run_module` would put the old `__main__` back while threads and exit handlers still need it.

@@ -38,6 +38,8 @@ def check(step: Step, tolerance: Tolerance) -> Iterator[Divergence]:
     else:
         number -= 1
         text = [f"After this step, the run has other values for {count}.", info.advice]
+    if worst.rounded_to:
+        text.insert(1, f"They are the reference's, rounded to {worst.rounded_to}.")
     if _ranks_disagree(step, worst):
         text.insert(1, "The ranks' copies differ from one another.")
     error, allowed = worst.difference.error(), tolerance.tensor(step, worst)
