@@ -38,7 +38,7 @@ PROGRAMS = {
     "trl": Program(
         "-m trl.scripts.sft",
         "trl==1.21.0 transformers==5.27.1 accelerate==1.16.0 deepspeed==0.20.3",
-        f"--model_name_or_path model --dataset_name text {TRAINER}",
+        f"--model_name_or_path model --dataset_name prose {TRAINER}",
         {"2:": "equal", "2: --fsdp full_shard": "equal", "2: --deepspeed zero3.json": "equal"},
         {RESUME: "equal"},
     ),
@@ -62,7 +62,11 @@ PROGRAMS = {
         "llamafactory==0.9.3 pyarrow==20.0.0 deepspeed==0.16.9",
         "--stage sft --do_train --model_name_or_path model --dataset tiny --dataset_dir data "
         f"--template default --finetuning_type full {TRAINER}",
-        {"2:": "equal", "2: --fsdp full_shard": "equal", "2: --deepspeed zero3.json": "equal"},
+        {
+            "2:": "equal",
+            "2: --fsdp 'full_shard auto_wrap'": "equal",
+            "2: --deepspeed zero3.json": "equal",
+        },
         {RESUME: "equal"},
     ),
     "litgpt": Program(
@@ -80,7 +84,7 @@ PROGRAMS = {
         "-m torchtitan.train",
         "torchtitan==0.2.2 tokenizers==0.22.2 triton==3.7.1",
         "--model.name llama3 --model.flavor debugmodel --model.hf_assets_path model "
-        "--training.dataset c4_test --training.dataset_path text --training.steps 3 "
+        "--training.dataset c4_test --training.dataset_path prose --training.steps 3 "
         "--training.seq_len 16 --training.local_batch_size 2 --training.global_batch_size 4 "
         "--lr_scheduler.warmup_steps 1 --debug.seed 0",
         {
@@ -119,7 +123,7 @@ def prepare(folder):
     zero |= {"reduce_bucket_size": 10_000, "stage3_param_persistence_threshold": 0}
     litgpt = {"n_layer": 2, "n_head": 2, "n_embd": WIDTH, "block_size": 16}
     files = {
-        "text/train.jsonl": "\n".join(json.dumps({"text": text}) for text in texts),
+        "prose/train.jsonl": "\n".join(json.dumps({"text": text}) for text in texts),
         "chat/train.jsonl": "\n".join(map(json.dumps, chats)),
         "txt/0.txt": " ".join(texts[::2]),
         "txt/1.txt": " ".join(texts[1::2]),

@@ -12,8 +12,8 @@ slow = pytest.mark.slow
     ("run", "shared"),
     [
         ("2: --accumulate 2", "--loss inside --save {dir} --counted"),
-        ("2:", "--loss global"),
-        ("2:", "--reentrant"),
+        ("2:", "--loss global --epochs"),
+        ("2:", "--reentrant --loss attribute"),
         pytest.param("2:", "--accumulate 2 --precision bf16", marks=slow),
         pytest.param("2:", "--unseeded --dropout 0.1", marks=slow),
         pytest.param("4: --wrap fsdp2", "--clip 0.1", marks=slow),
@@ -49,7 +49,7 @@ def test_a_fault_is_still_found(bench, run, step, kind, says):
     [
         ("2:", "--loss penalised", "uses values from inside the model"),
         ("2: --accumulate 2 --fault not-divided", "", "2 times the scale"),
-        ("2:", "--epochs", "a schedule that counts epochs"),
+        ("2: --fault rate-doubled", "--epochs", "a schedule that counts epochs"),
     ],
 )
 def test_what_a_replay_cannot_decide_is_not_called_a_fault(bench, run, shared, reason):

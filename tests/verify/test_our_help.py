@@ -48,6 +48,14 @@ def test_weights_that_fsdp1_has_cut_are_handed_over(bench, wrap):
     assert any("drew others" in note for note in run.not_compared)
 
 
+@slow
+def test_a_draw_that_shares_some_rows_with_the_reference_is_only_a_draw(bench):
+    runs = ["2: --fault half-redrawn", "2: --fault half-zeroed"]
+    redrawn, zeroed = bench.verify(Layout("data_parallel", "2:"), runs)
+    assert (redrawn.verdict, redrawn.compared) == ("equal", 1), lines(redrawn)
+    assert zeroed.first.kind == "initial-weights", lines(zeroed)
+
+
 def test_gradients_that_are_all_zero_prove_nothing(bench):
     (run,) = bench.verify(Layout("helped", "2:", "one-class"))
     assert run.verdict == "could-not-tell"

@@ -189,14 +189,21 @@ def _describe(piece: Piece[Entry]) -> PlacedPiece:
 def _resemblance(weight: Weight, entry: Entry, world_size: int) -> Resemblance:
     """Another draw from the same initialiser has the same mean and spread, and no correlation."""
     ours, theirs = weight.values().float(), entry.read().float()
+    drawn, beside = ours, None
+    if weight.shape == entry.shape:
+        beside = theirs[weight.share]
+        differs = ours != beside
+        # Where each shard is drawn by itself, two layouts have some shards' numbers in common.
+        if 4 * int(differs.sum()) >= len(ours):
+            drawn, beside = ours[differs], beside[differs]
     found = Resemblance(
-        size=len(ours),
-        spread=float(ours.std(correction=0)),
+        size=len(drawn),
+        spread=float(drawn.std(correction=0)),
         their_spread=float(theirs.std(correction=0)),
-        shift=float(ours.mean() - theirs.mean()),
+        shift=float(drawn.mean() - theirs.mean()),
     )
-    if weight.shape == entry.shape and found.spread > 0 and found.their_spread > 0:
-        found.correlation = float(torch.corrcoef(torch.stack([ours, theirs[weight.share]]))[0, 1])
+    if beside is not None and found.spread > 0 and found.their_spread > 0:
+        found.correlation = float(torch.corrcoef(torch.stack([drawn, beside]))[0, 1])
     if not weight.constant and not _repeats(theirs.view(entry.shape), world_size):
         found.repeats = _repeats(ours.view(weight.local_shape), world_size)
     return found

@@ -72,11 +72,16 @@ class Replay:
         step = self._scene.step
         number = self._passes[step]
         self._passes[step] += 1
+        forward, unseen = _with_its_losses(module, forward), _with_its_losses(module, unseen)
         if self._options.keep_passes:
-            return self._keep(module, inputs, forward, number)
-        if self._options.replay_ranks:
-            return self._stand_in(module, inputs, forward, unseen)
-        return self._repeat(inputs, forward, number)
+            result, losses = self._keep(module, inputs, forward, number)
+        elif self._options.replay_ranks:
+            result, losses = self._stand_in(module, inputs, forward, unseen)
+        else:
+            result, losses = self._repeat(inputs, forward, number)
+        for (owner, name), loss in losses.items():
+            vars(owner)[name] = loss
+        return result
 
     def _refuse(self, reason: str) -> None:
         self._scene.layout.not_replayable = self._scene.layout.not_replayable or reason
@@ -201,6 +206,25 @@ class _Joined(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, *gradients: Tensor | None) -> tuple[Tensor | None, ...]:
         return None, None, *context.decide(gradients)
+
+
+def _with_its_losses(module: nn.Module, forward: Forward) -> Forward:
+    """A model may leave a loss in an attribute, for the script to take. That is an output too."""
+
+    def scalars() -> dict[tuple[nn.Module, str], Tensor]:
+        return {
+            (owner, name): value
+            for owner in module.modules()
+            for name, value in vars(owner).items()
+            if isinstance(value, Tensor) and value.grad_fn and not value.ndim
+        }
+
+    def call(inputs: Inputs) -> Any:
+        before = scalars()
+        result = forward(inputs)
+        return result, {key: new for key, new in scalars().items() if new is not before.get(key)}
+
+    return call
 
 
 def _spare_a_lone_reducer() -> None:

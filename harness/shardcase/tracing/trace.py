@@ -76,6 +76,8 @@ class Options:
     """Whose passes the reference replays. With none, each rank replays its own."""
     replay_weight: float = 1.0
     """What their gradients are multiplied by, to make their mean."""
+    rate_factors: list[float] = field(default_factory=list)
+    """For each step of a replay, what gives the reference the run's learning rates."""
     redraw: bool = False
     """Draw other random numbers than the script's seed gives, to see which weights are random."""
     jitter: float = 0.0

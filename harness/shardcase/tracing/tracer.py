@@ -70,6 +70,7 @@ class Tracer:
         """The optimizers' tensors that this step has updated. None until the first has been."""
         self._updates: list[Update] = []
         """Those that an optimizer is stepping at this moment."""
+        self._one_update = contextlib.ExitStack()
 
     @functools.cached_property
     def _side(self) -> Recorder | Follower:
@@ -283,6 +284,11 @@ class Tracer:
             stepped = list(optimizers.stepped(optimizer))
             if self._stepped and any(id(tensor) in self._stepped for tensor, _ in stepped):
                 self._end_step()
+            if self._scene.step < len(factors := self._options.rate_factors):
+                self._one_update.enter_context(
+                    optimizers.with_rates(optimizer, factors[self._scene.step])
+                )
+                stepped = list(optimizers.stepped(optimizer))
             updates = self._as_updates(optimizer, stepped)
             if updates is None:
                 return
@@ -348,6 +354,7 @@ class Tracer:
     def after_update(self, *, communicated: bool, spacing: float) -> None:
         with self.guarded():
             scene = self._scene
+            self._one_update.close()
             scene.layout.last_acts.clear()
             scene.record.communicated |= communicated
             scene.layout.optimizer_spacing = max(scene.layout.optimizer_spacing, spacing)

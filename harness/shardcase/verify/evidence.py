@@ -139,8 +139,9 @@ class Reference(Trace):
     @property
     def to_repeat(self) -> Options:
         """The options for a twin."""
-        ranks, weight = self.options.replay_ranks, self.options.replay_weight
-        return replace(self.to_follow, replay_ranks=ranks, replay_weight=weight)
+        own = self.options
+        options = replace(self.to_follow, rate_factors=own.rate_factors)
+        return replace(options, replay_ranks=own.replay_ranks, replay_weight=own.replay_weight)
 
     def updated(self, step: int) -> dict[int, int]:
         """How many elements of each parameter were stepped with a gradient."""

@@ -46,6 +46,7 @@ class Replaying:
             return first.conclude(doubt)
         ranks = data.distinct_ranks(kept)
         options = replace(options, steps=kept.steps, replay=kept.options.folder, replay_ranks=ranks)
+        options = replace(options, rate_factors=data.rate_factors(own, kept))
         reference = self._references.replaying(replace(options, replay_weight=1 / len(ranks)))
         reduction = data.reduction(reference, kept, ranks)
         if isinstance(reduction, Doubt):
@@ -54,8 +55,14 @@ class Replaying:
             reference = self._references.replaying(options)
         attempt = self._attempts.make(reference)
         attempt.notes.append(data.replayed(own, kept, ranks))
+        if options.rate_factors:
+            attempt.notes.append(
+                f"the exact learning rates. The run takes {kept.steps} steps for the reference's "
+                f"{own.steps}, and its rates follow the same curve, so the reference took them."
+            )
         result = attempt.result
         doubt = data.not_replayable(*attempt.legs)
+        doubt = doubt or data.may_be_a_sum(own, ranks, result.first)
         if doubt := doubt or data.other_schedule(own, kept, result.first, result.step):
             attempt.conclude(doubt)
         elif not attempt.result.findings:

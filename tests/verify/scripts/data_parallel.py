@@ -27,6 +27,11 @@ if args.drawn:  # other random numbers than the reference's
 if args.own_seeds:
     torch.manual_seed(100 + RANK)
     model = common.Model(args)
+if fault in ("half-redrawn", "half-zeroed"):
+    for weight, other in zip(model.parameters(), common.Model(args).parameters(), strict=True):
+        if weight.ndim == 2:
+            half = len(weight) // 2
+            weight.data[half:] = other.data[half:] if fault == "half-redrawn" else 0
 if args.frozen:
     model.blocks[0].mlp.requires_grad_(False)
 if fault == "recompute-random-state":

@@ -34,6 +34,7 @@ class Model(common.Model):
     def forward(self, tokens, labels):
         logits = super().forward(tokens)
         self.penalty = logits.square().mean()
+        self.kept = [logits.abs().mean()]
         if fault == "logits-shifted":
             logits = logits + torch.arange(VOCABULARY)
         if args.loss == "inside":
@@ -58,7 +59,7 @@ if args.wrap == "fsdp2":
     fully_shard(model, mesh=dist.init_device_mesh(args.device, (WORLD_SIZE,)))
 elif args.loss != "global" and fault != "unreduced":
     model = nn.parallel.DistributedDataParallel(model, find_unused_parameters=args.counted)
-optimizer = torch.optim.AdamW(common.groups(bare), lr=1e-2)
+optimizer = torch.optim.AdamW(common.groups(bare), lr=2e-2 if fault == "rate-doubled" else 1e-2)
 steps = args.steps // WORLD_SIZE if args.epochs else args.steps
 schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.0, steps)
 start = 0
@@ -81,8 +82,10 @@ for _ in range(start, args.stop or steps):
             with common.autocast(args):
                 result = model(rows[:, :-1], labels=rows[:, 1:])
             loss = result.get("loss") or loss_of(result["logits"], rows[:, 1:])
-            if args.loss == "penalised":
+            if args.loss == "attribute":
                 loss = loss + bare.penalty
+            if args.loss == "penalised":
+                loss = loss + bare.kept[0]
             if args.loss == "global":
                 loss = loss / WORLD_SIZE
             (loss if fault == "not-divided" else loss / args.accumulate).backward()

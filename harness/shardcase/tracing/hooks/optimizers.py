@@ -184,6 +184,17 @@ def _watch_clipping(clip: Callable[..., Any], listener: Listener) -> Callable[..
     return clipping
 
 
+@contextlib.contextmanager
+def with_rates(optimizer: Optimizer, factor: float) -> Iterator[None]:
+    """Multiply its learning rates, and then put them back, since a schedule may build on them."""
+    rates = [(group, group["lr"]) for group in optimizer.param_groups if "lr" in group]
+    for group, rate in rates:
+        group["lr"] = rate * factor
+    yield
+    for group, rate in rates:
+        group["lr"] = rate
+
+
 def gradient_attribute(tensor: Tensor) -> str:
     """Megatron's precision-aware optimizer keeps a gradient of another type beside `grad`."""
     if getattr(tensor, "decoupled_grad", None) is not None:

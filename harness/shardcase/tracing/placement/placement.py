@@ -104,10 +104,10 @@ class Placement:
         ranked = sorted(self._entries, key=expected.unlikeliness)
         options = self._options(weight, ranked)
         first = next(options, None)
-        if first is None:
-            named = [
-                e for e in ranked if expected.name in e.parameter.names and e.shape == weight.shape
-            ]
+        named = [
+            e for e in ranked if expected.name in e.parameter.names and e.shape == weight.shape
+        ]
+        if first is None or (named and _is_only_partly(weight, first, named[0])):
             pieces = [Piece(whole(weight.size), e, whole(e.size)) for e in named[:1]]
             return Placed(pieces, found=False)
         second = next(options, None)
@@ -269,6 +269,13 @@ class Placement:
                 own = [pair[2:] for pair in inside if names.parent(pair[0]) == path]
                 mapped[path] = Counterpart(home, _columns(own))
         return mapped
+
+
+def _is_only_partly(weight: Weight, pieces: Pieces, namesake: Entry) -> bool:
+    """Two layouts that draw a weight shard by shard may have the same numbers in some of its rows."""
+    if weight.distributed or any(piece.source is not namesake for piece in pieces):
+        return False
+    return sum(piece.size for piece in pieces) < weight.size
 
 
 def _columns(own: Sequence[tuple[Weight, Piece[Entry]]]) -> list[list[int]]:

@@ -103,6 +103,53 @@ def reduction(
     )
 
 
+def may_be_a_sum(own: Reference, ranks: Sequence[int], first: Divergence | None) -> Doubt | None:
+    """A reference on several ranks may sum over them too, as is right where the loss is a sum."""
+    if own.world_size == 1 or not first or first.kind != "gradient" or not first.factor:
+        return None
+    if not math.isclose(first.factor, len(ranks) / own.world_size, rel_tol=0.02):
+        return None
+    return Doubt(
+        f"The gradients are {first.factor:.3g} times the reference's, and the run reads as many "
+        "times the data. That is right if the loss is a sum over the batch, and wrong if it is a "
+        f"mean. {_SAME_BATCH}"
+    )
+
+
+def rate_factors(own: Reference, kept: Trace) -> list[float]:
+    """What turns the reference's learning rates into the run's, if the schedule counts epochs.
+
+    A larger batch makes the same epochs fewer steps. Each of the run's rates must then be one that
+    the reference has at about that point of its training, or else in that step, as in a warm-up.
+    Without that, or with equal rates, the list is empty and the rates are compared as they are.
+    """
+    if own.stopped or kept.stopped or not 0 < kept.steps < own.steps:
+        return []
+    theirs, ours = _rates(own), _rates(kept)
+    if ours == theirs[: len(ours)]:
+        return []
+    stretch, factors = own.steps / kept.steps, []
+    for step, rate in enumerate(ours):
+        first, last = max(0, math.floor((step - 1) * stretch)), math.ceil((step + 2) * stretch)
+        nearby = [theirs[step], *theirs[first : last + 1]]
+        if last >= len(theirs):  # a schedule may end one step later on one side
+            nearby.append(2 * theirs[-1] - theirs[-2])
+        is_nearby = min(nearby) * (1 - 1e-6) <= rate <= max(nearby) * (1 + 1e-6)
+        if not is_nearby or (rate and not theirs[step]):
+            return []
+        factors.append(rate / theirs[step] if rate else 0.0)
+    return factors
+
+
+def _rates(trace: Trace) -> list[float]:
+    """The largest learning rate of each step."""
+    rates = []
+    for step in range(trace.steps):
+        updates = (update for record in trace.at(step).values() for update in record.recorded)
+        rates.append(max((update.settings.values.get("lr", 0.0) for update in updates), default=0))
+    return rates
+
+
 def other_schedule(
     own: Reference, kept: Trace, first: Divergence | None, step: Step | None
 ) -> Doubt | None:

@@ -16,6 +16,7 @@ from shardcase.verify.findings import diverged
 
 _FEW = 16
 """Fewer elements than this say nothing of a distribution."""
+_ROUNDED = 0.9999
 
 
 def same_names(reference: Reference, leg: Trace) -> bool:
@@ -80,6 +81,8 @@ def _unlike(found: Resemblance) -> str | None:
         )
     if abs(found.shift) > 1.5 * chance * found.their_spread:
         return f"its mean is {found.shift:+.3g} from the reference's"
+    if found.correlation > _ROUNDED:
+        return "it is nearly the same, as if it had passed through a coarser type"
     if abs(found.correlation) >= chance:
         return f"its correlation with the reference's is {found.correlation:.2g}"
     return None
