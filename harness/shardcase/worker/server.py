@@ -36,7 +36,8 @@ class _Server:
         if from_templates:
             unsafe = templates.prepare(request)
         elif launcher == "fork":
-            unsafe = fork.prepare(request["preload"], request["learned"])
+            with system.no_collections():
+                unsafe = fork.prepare(request["preload"], request["learned"])
         if unsafe:
             launcher = "spawn"
         module = importlib.import_module(f"shardcase.worker.launchers.{launcher}")

@@ -272,7 +272,7 @@ class Placement:
 
 
 def _is_only_partly(weight: Weight, pieces: Pieces, namesake: Entry) -> bool:
-    """Two layouts that draw a weight shard by shard may have the same numbers in some of its rows."""
+    """Two layouts that draw a weight shard by shard may have some of its rows in common."""
     if weight.distributed or any(piece.source is not namesake for piece in pieces):
         return False
     return sum(piece.size for piece in pieces) < weight.size

@@ -132,11 +132,12 @@ def main(descriptor: str) -> None:
     channel = Channel(connection)
     request = channel.receive()
     imported = libraries.Imported()
-    unsafe = fork.prepare(request["preload"], [])
-    if not unsafe:
-        with cuda_driver.kept_asleep():
-            unsafe = imported.load(request["modules"])
-        fork.settle()
+    with system.no_collections():
+        unsafe = fork.prepare(request["preload"], [])
+        if not unsafe:
+            with cuda_driver.kept_asleep():
+                unsafe = imported.load(request["modules"])
+            fork.settle()
     libraries.AHEAD.append(imported)
     channel.send(unsafe=unsafe or fork.why_unsafe(), read=list(imported.variables))
     with contextlib.suppress(EOFError):
