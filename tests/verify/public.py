@@ -48,7 +48,7 @@ PROGRAMS = {
         "peft==0.18.1 deepspeed==0.20.3",
         "--model model --model_type llama --template default --dataset chat/train.jsonl "
         "--tuner_type full --gradient_accumulation_steps 1 --add_version false --use_hf true "
-        f"--check_model false --dataloader_num_workers 0 {TRAINER}",
+        f"--check_model false --fp16 false --dataloader_num_workers 0 {TRAINER}",
         {
             "2:": "equal",
             "2: --deepspeed zero3.json": "equal",
@@ -65,7 +65,7 @@ PROGRAMS = {
         {
             "2:": "equal",
             "2: --fsdp 'full_shard auto_wrap'": "equal",
-            "2: --deepspeed zero3.json": "equal",
+            "2: --deepspeed zero3.json": "diverges",  # it loads the weights through float16
         },
         {RESUME: "equal"},
     ),

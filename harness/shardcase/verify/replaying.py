@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from shardcase.tracing.trace import Options
+from shardcase.tracing.trace import FLOAT16, Options
 from shardcase.verify.attempts import Attempt, Attempts
-from shardcase.verify.checks import data, forward
+from shardcase.verify.checks import data, forward, randomness
 from shardcase.verify.evidence import Step
 from shardcase.verify.findings import Crash, Doubt, Finding, NoTrace, diverged
 from shardcase.verify.launches import Launches
@@ -44,6 +44,9 @@ class Replaying:
             kept = self._launches.trace("run", self._run.legs[0], files, keeping, doing=doing)
         if doubt := data.not_replayable(kept):
             return first.conclude(doubt)
+        for step in range(kept.steps if kept.spacing == FLOAT16 else 0):
+            if doubt := randomness.overflowed(kept, step):
+                return first.conclude(doubt)
         ranks = data.distinct_ranks(kept)
         options = replace(options, steps=kept.steps, replay=kept.options.folder, replay_ranks=ranks)
         options = replace(options, rate_factors=data.rate_factors(own, kept))

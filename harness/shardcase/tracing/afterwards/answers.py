@@ -39,7 +39,7 @@ class DataDifference:
     same_rows: bool = False
     """Whether all ranks read the same."""
     shared: float = 0.0
-    """The share of the rows that ranks with different batches have in common."""
+    """The share of the rows that ranks with different batches have in common, beyond chance."""
     is_a_part: bool = False
     """Whether every row is one of the reference's in this step."""
     size: int = 1

@@ -1,6 +1,6 @@
 """Whether a run read the reference's data in one step, judged by how often each value occurs."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence, Set
 
 import torch
 from torch import Tensor
@@ -30,15 +30,24 @@ def compare(theirs: StepCalls, ours: StepCalls, step: int) -> DataDifference | N
         found = DataDifference(key[0], key[1], key == keys[0], error, sorted(by_rank))
         distinct = {tensors.checksum(values) for values in actual}
         found.same_rows = len(actual) > 1 and len(distinct) == 1
-        found.is_a_part = ours.samples(key) <= theirs.samples(key)
-        batches = {frozenset(ours.samples(key, rank)) for rank in by_rank}
-        found.shared = 1 - len(ours.samples(key)) / sum(map(len, batches))
+        is_larger = _distinct_size(actual) > _distinct_size(wanted)
+        found.is_a_part = ours.samples(key) <= theirs.samples(key) and not is_larger
+        found.shared = _in_common({frozenset(ours.samples(key, rank)) for rank in by_rank})
+        # Toy data may hold a row many times, and the reference's own batches then share rows too.
+        following = StepCalls(theirs.trace, step + 1)
+        if key in following.data:
+            found.shared -= _in_common([theirs.samples(key), following.samples(key)])
         # With as many rows on each side, only the padding makes their sizes differ.
         if len(ours.samples(key)) != len(theirs.samples(key)):
             found.size, found.their_size = _distinct_size(actual), _distinct_size(wanted)
         found.of_step = _step_that_read(theirs, key, actual, step)
         return found
     return None
+
+
+def _in_common(batches: Collection[Set[int]]) -> float:
+    """The share of their rows that another of these batches has too."""
+    return 1 - len({row for batch in batches for row in batch}) / sum(map(len, batches))
 
 
 def _step_that_read(

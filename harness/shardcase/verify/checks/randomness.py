@@ -103,15 +103,19 @@ def skipped_batches(step: Step, tolerance: Tolerance) -> Doubt | None:
     """A step that overflows is not taken, and its forward passes count towards the next."""
     if tolerance.spacing != FLOAT16 or step.resumed:
         return None
-    for trace in (step.reference, step.leg):
-        numbers = range(trace.start, trace.stop)
-        passes = {n: max(record.passes for record in trace.at(n).values()) for n in numbers}
-        if passes[step.number] > min(passes.values()):
-            return Doubt(
-                f"The loss scale overflowed before step {step.number}, and the two sides skipped "
-                "different batches. Start from a lower loss scale."
-            )
-    return None
+    return overflowed(step.reference, step.number) or overflowed(step.leg, step.number)
+
+
+def overflowed(trace: Trace, number: int) -> Doubt | None:
+    """Whether a launch in float16 made more passes for that step than for another."""
+    numbers = range(trace.start, trace.stop)
+    passes = {n: max(record.passes for record in trace.at(n).values()) for n in numbers}
+    if passes[number] == min(passes.values()):
+        return None
+    return Doubt(
+        f"The loss scale overflowed before step {number}, and the two sides skipped different "
+        "batches. Start from a lower loss scale, or verify in bfloat16."
+    )
 
 
 def shared_generator(reference: Reference, leg: Trace) -> Doubt | None:
