@@ -138,6 +138,9 @@ def run_checks(night: Night, options: argparse.Namespace) -> None:
         night.step("verify of a faulty script", "pytest", "-q", *commands)
         miniatures = "tests/preflight/test_miniature.py::test_a_healthy_launch_is_equal"
         night.step("preflight's miniatures", "pytest", "-q", "-m", "slow", miniatures)
+    if night.device != "cpu":
+        public = "tests/verify/test_public.py"
+        night.step("verify of public programs", "pytest", "-q", "-m", "slow", public)
     for launcher in ("fork", "spawn"):
         founding = ["--tag=founding", device, f"--launcher={launcher}", f"--out={out / launcher}"]
         night.step(f"founding cases, {launcher}", "shardcase", "run", *founding)

@@ -71,7 +71,7 @@ PROGRAMS = {
     ),
     "litgpt": Program(
         "litgpt",
-        "litgpt==0.5.13 lightning==2.6.6 litdata tokenizers==0.22.2",
+        "litgpt==0.5.13 lightning==2.6.6 litdata==0.2.40 tokenizers==0.22.2",
         "pretrain tiny --model_config litgpt.json --tokenizer_dir model --data TextFiles "
         "--data.train_data_path txt --data.num_workers 0 --train.global_batch_size 4 "
         "--train.micro_batch_size 2 --train.max_tokens 256 --train.lr_warmup_steps 1 "

@@ -100,6 +100,8 @@ def test_a_resume_may_go_back_to_an_earlier_checkpoint(bench):
     healthy, faulty = bench.verify(RESUMED, [legs, f"{legs} --fault moments-lost"])
     assert (healthy.verdict, healthy.steps) == ("equal", 4)
     assert (faulty.first.step, faulty.first.kind) == (2, "update")
+    (last_step_again,) = bench.verify(RESUMED, [legs], "--steps 3")
+    assert (last_step_again.verdict, last_step_again.steps) == ("equal", 3)
 
 
 @pytest.mark.parametrize("passes", ["forward", "backward"])

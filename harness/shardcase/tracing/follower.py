@@ -96,7 +96,9 @@ class Follower:
         samples = sorted(trained, key=lambda weight: (weight.size < 256, weight.size))[:3]
         if not scene.step or not samples:
             return expected
-        if scene.step <= self.recording.steps and any(map(expected.finds, samples)):
+        # A reference that has ended has no weights for the step after its last.
+        last_recorded = self.recording.steps if self.recording.stopped else self.recording.steps - 1
+        if scene.step <= last_recorded and any(map(expected.finds, samples)):
             return expected
         nearby = range(min(scene.step + 1, self.recording.steps - 1), 0, -1)
         for step in [*nearby[:_LOOK_BACK], 0]:

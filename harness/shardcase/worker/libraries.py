@@ -232,8 +232,9 @@ class Imported:
     def _replaced(self) -> Iterator[tuple[_Binding, _Binding]]:
         """Each name that was given a new value, with one that a later import has left stale."""
         for original, bindings in self._bindings.values():
-            changed = [each for each in bindings if each.namespace.get(each.name) is not original]
-            for source in changed:
+            for source in bindings:
+                if source.namespace.get(source.name) is original or not _offers(source, original):
+                    continue
                 for other in bindings:
                     if other.turn > source.turn and other.namespace.get(other.name) is original:
                         yield source, other
@@ -275,6 +276,12 @@ class Imported:
                     too_late(f"it sets {name}, which a library reads as it is imported")
 
         sys.addaudithook(audit)
+
+
+def _offers(binding: _Binding, function: object) -> bool:
+    """Whether others would import it from there: that module is of the function's own package."""
+    home = getattr(function, "__module__", None)
+    return not isinstance(home, str) or _package(home) == _package(binding.namespace["__name__"])
 
 
 def _library_s_line() -> str:
