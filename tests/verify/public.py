@@ -72,7 +72,7 @@ PROGRAMS = {
     "litgpt": Program(
         "litgpt",
         "litgpt==0.5.13 lightning==2.6.6 litdata==0.2.40 tokenizers==0.22.2",
-        "pretrain tiny --model_config litgpt.json --tokenizer_dir model --data TextFiles "
+        "pretrain tiny --config litgpt.json --tokenizer_dir model --data TextFiles "
         "--data.train_data_path txt --data.num_workers 0 --train.global_batch_size 4 "
         "--train.micro_batch_size 2 --train.max_tokens 256 --train.lr_warmup_steps 1 "
         "--train.save_interval 2 --eval.max_iters 1 --logger_name csv --precision 32-true "
@@ -91,7 +91,7 @@ PROGRAMS = {
             "2:": "equal",
             "2: --parallelism.data_parallel_replicate_degree 2": "equal",
             "2: --parallelism.tensor_parallel_degree 2": "equal",
-            "2: --parallelism.pipeline_parallel_degree 2": "equal",
+            "2: --parallelism.pipeline_parallel_degree 2": "diverges",  # by the count of tokens
             "2: --parallelism.context_parallel_degree 2": "equal",
         },
         {
@@ -131,7 +131,7 @@ def prepare(folder):
         "data/dataset_info.json": {"tiny": {"file_name": "tiny.json"}},
         "zero3.json": dict.fromkeys([*automatic, "gradient_accumulation_steps"], "auto")
         | {"bf16": {"enabled": "auto"}, "zero_optimization": zero},
-        "litgpt.json": litgpt | {"padded_vocab_size": VOCABULARY},
+        "litgpt.json": {"model_config": litgpt | {"padded_vocab_size": VOCABULARY}},
         **_model_files(),
     }
     for name, content in files.items():

@@ -18,6 +18,7 @@ slow = pytest.mark.slow
         pytest.param("2:", "--unseeded --dropout 0.1", marks=slow),
         pytest.param("4: --wrap fsdp2", "--clip 0.1", marks=slow),
         pytest.param("2:", "--compiled", marks=slow),
+        pytest.param("2:", "--alike", marks=slow),
     ],
 )
 def test_batches_of_their_own_are_no_fault(bench, run, shared):

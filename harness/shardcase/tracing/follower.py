@@ -190,7 +190,9 @@ def _describe(piece: Piece[Entry]) -> PlacedPiece:
 
 def _resemblance(weight: Weight, entry: Entry, world_size: int) -> Resemblance:
     """Another draw from the same initialiser has the same mean and spread, and no correlation."""
-    ours, theirs = weight.values().float(), entry.read().float()
+    ours, theirs = weight.values(), entry.read()
+    dtype = tensors.coarser(ours.dtype, theirs.dtype)
+    ours, theirs = ours.to(dtype).float(), theirs.to(dtype).float()
     drawn, beside = ours, None
     if weight.shape == entry.shape:
         beside = theirs[weight.share]

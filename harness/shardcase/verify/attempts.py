@@ -178,15 +178,24 @@ class Attempts:
         first, step = attempt.result.first, attempt.result.step
         if first and step and first.kind == "gradient" and not step.leg.options.compiled_after:
             attempt.conclude(self._trace_back(first, step, tolerance, twin))
+            # Two large batches, or two of toy data, can have nearly the same gradient.
+            if (first := attempt.result.first) and first.kind == "input":
+                attempt.reads_other_data = self._begins_with_other_data(attempt)
         return attempt
 
     def _reads_other_data(self, attempt: Attempt) -> bool:
-        first, step, reference = attempt.result.first, attempt.result.step, attempt.reference
-        if not first or not step or step.number or first.kind != "gradient":
+        """Whether that is plain already, so that the noise need not be measured."""
+        first = attempt.result.first
+        if not first or first.step or first.kind != "gradient" or first.error < _GROSS:
             return False
+        return self._begins_with_other_data(attempt)
+
+    def _begins_with_other_data(self, attempt: Attempt) -> bool:
+        reference = attempt.reference
+        step = Step(reference, attempt.legs[0], 0)
         if reference.options.replay or step.leg.world_size == reference.world_size:
             return False
-        if first.error < _GROSS or set(step.leg.data(0)) == set(reference.data(0)):
+        if not step.leg.steps or set(step.leg.data(0)) == set(reference.data(0)):
             return False
         found = self._launches.outputs(reference, step.leg, 0, 0).data
         return found is not None and data.is_rightly_other(step, found)

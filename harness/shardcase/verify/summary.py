@@ -10,7 +10,7 @@ from shardcase.results.verification import Divergence, Errors, Holding, Holdings
 from shardcase.tracing.trace import Intervals, covered
 from shardcase.verify import comparison
 from shardcase.verify.attempts import Attempt
-from shardcase.verify.checks import gradients
+from shardcase.verify.checks import data, gradients
 from shardcase.verify.evidence import Reference, Trace, steps_of
 from shardcase.verify.findings import Finding
 from shardcase.verify.inference import Inference
@@ -96,6 +96,8 @@ def _layout(reference: Reference, leg: Trace) -> str:
     text = f"Each of {leg.world_size} ranks updates {share} of the weights"
     if any(leg.data(leg.start)):
         text += f", and {_inputs(leg)}"
+        if len(set(leg.data(leg.start))) == 1 and not data.is_model_parallel(reference, leg):
+            text += ". If they are meant to divide the data, they do not: each does the same work"
     return f"{text}."
 
 

@@ -19,6 +19,7 @@ args = common.options(
     compiled=False,
     counted=False,
     reentrant=False,
+    alike=False,
 )
 fault = args.fault
 common.join()
@@ -76,6 +77,8 @@ if args.unseeded:
 for _ in range(start, args.stop or steps):
     for number in range(args.accumulate):
         rows = torch.randint(VOCABULARY, (4, LENGTH + 1), generator=generator, device="cpu")
+        if args.alike:  # toy data, in which one row differs from the next by a single token
+            rows[:, 1:] = torch.arange(LENGTH) % VOCABULARY
         rows = rows.to(args.device)
         wait = hasattr(model, "no_sync") and number + 1 < args.accumulate
         with model.no_sync() if wait else contextlib.nullcontext():

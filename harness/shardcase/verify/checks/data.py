@@ -29,10 +29,10 @@ def is_rightly_other(step: Step, found: DataDifference) -> bool:
     if not found.is_first or found.is_a_part or found.shared > _BY_CHANCE:
         return False
     batches = len(set(step.leg.data(step.number)))
-    return batches == step.leg.world_size or _is_model_parallel(step.reference, step.leg)
+    return batches == step.leg.world_size or is_model_parallel(step.reference, step.leg)
 
 
-def _is_model_parallel(reference: Reference, leg: Trace) -> bool:
+def is_model_parallel(reference: Reference, leg: Trace) -> bool:
     """Ranks that each compute with a part of the model rightly read the same rows."""
     spans: dict[int, list[list[int]]] = {}
     for weight in leg.layouts[0].weights.values():

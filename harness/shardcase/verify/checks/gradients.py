@@ -52,6 +52,8 @@ def _difference(step: Step, tolerance: Tolerance) -> Divergence | None:
     if not scaled or not common:
         return _some_differ(step, wrong, allowed, 1.0)
     rest = beyond(common)
+    if not rest and step.missing and not step.unplaced:
+        return None  # a gradient that is missing changes the clipping, and is reported next
     if not rest:
         return _all_scaled(step, common, tolerance)
     # Clipping by the global norm passes one wrong gradient on to all, as a factor. Then the odd
