@@ -50,13 +50,28 @@ class Cell:
 # The reference
 
 
-def _miniature(c: Cell) -> Any:
+@contextmanager
+def _our_gap(doing: str) -> Iterator[None]:
+    """What fails on one rank, before any use is made of the model, is no finding about that use."""
     try:
-        return architectures.build(c.model, c.draw).to(c.ctx.device)
+        yield
     except ImportError:
         raise
     except Exception as error:
-        raise SkipTest(f"a miniature, and building ours gave {_brief(error)}") from None
+        raise SkipTest(f"a miniature, and {doing} ours gave {_brief(error)}") from None
+
+
+def _miniature(c: Cell) -> Any:
+    with _our_gap("building"):
+        return architectures.build(c.model, c.draw).to(c.ctx.device)
+
+
+def _working_miniature(c: Cell) -> Any:
+    """For the uses whose reference is not a training step, which would show the same."""
+    model = _miniature(c)
+    with _our_gap("a step of"), torch.no_grad():
+        _forward(model, c.batch())
+    return model
 
 
 def _brief(error: Exception) -> str:
@@ -103,10 +118,8 @@ class Reference:
         if c.ctx.rank == 0:
             self.model = _miniature(c)
             self.model.save_pretrained("model")
-            try:
+            with _our_gap("a step of"):
                 self.results = _on_cpu(_step(self.model, self.batches))
-            except Exception as error:
-                raise SkipTest(f"a miniature, and a step of ours gave {_brief(error)}") from None
         dist.barrier()
 
     @cached_property
@@ -240,7 +253,8 @@ def tensor_parallel(c: Cell) -> None:
 
 
 def expert_parallel(c: Cell) -> None:
-    config = architectures.tiny_config(c.model).get_text_config()
+    with _our_gap("building"):
+        config = architectures.tiny_config(c.model).get_text_config()
     if not architectures.has_experts(config):
         raise SkipTest("experts")
     if hasattr(transformers.distributed.DistributedConfig, "ep_size"):
@@ -260,7 +274,7 @@ def fsdp2(c: Cell) -> None:
 def reshard(c: Cell) -> None:
     """From tensor parallelism to FSDP2, or, without a tp_plan, from FSDP2 to the whole model."""
     if c.ctx.rank == 0:
-        whole = _miniature(c)
+        whole = _working_miniature(c)
         whole.save_pretrained("model")
     dist.barrier()
     if _outline(c)._tp_plan:
@@ -382,7 +396,7 @@ def _one_by_one(model: Any, texts: list[torch.Tensor]) -> torch.Tensor:
 @torch.no_grad()
 def packed(c: Cell) -> None:
     """Both layouts are held to each text on its own, which tells which of the two is at fault."""
-    model = _miniature(c)
+    model = _working_miniature(c)
     texts = [c.tokens(f"text {length}", length) for length in _PACKED_LENGTHS]
     ids = pad_sequence(texts, batch_first=True)
     mask = pad_sequence([torch.ones_like(text) for text in texts], batch_first=True)
@@ -407,7 +421,7 @@ def _merged(adapted: Any) -> Any:
 
 @torch.no_grad()
 def lora(c: Cell) -> None:
-    model, ids = _miniature(c), c.batch()
+    model, ids = _working_miniature(c), c.batch()
     before = _forward(model, ids).logits
     adapted = _adapted(model)
     wanted, noisy = _forward(adapted, ids).logits, _forward(_nudged(adapted), ids).logits
