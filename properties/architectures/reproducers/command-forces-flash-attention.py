@@ -14,7 +14,7 @@ from colossalai.shardformer import ShardConfig, ShardFormer
 
 CONTROL = "--control" in sys.argv
 SIZES = {
-    "vocab_size": 32,
+    "vocab_size": 128,
     "hidden_size": 32,
     "intermediate_size": 48,
     "num_hidden_layers": 2,

@@ -1,6 +1,6 @@
 """Under ShardFormer, GPT-2 fails without an attention mask.
 
-The control passes a mask of ones.
+The control is a Llama, since with a mask this GPT-2 goes on to code that needs a GPU.
 """
 
 import copy
@@ -21,7 +21,15 @@ CpuAccelerator.get_rng_state = lambda self, device=None: torch.get_rng_state()
 CpuAccelerator.manual_seed = lambda self, seed: torch.manual_seed(seed)
 
 config = transformers.GPT2Config(vocab_size=128, n_embd=32, n_layer=1, n_head=4)
-whole = transformers.GPT2LMHeadModel(config).eval()
+if CONTROL:
+    config = transformers.LlamaConfig(
+        vocab_size=128,
+        hidden_size=32,
+        intermediate_size=48,
+        num_hidden_layers=1,
+        num_attention_heads=4,
+    )
+whole = transformers.AutoModelForCausalLM.from_config(config).eval()
 alone = dist.new_group([dist.get_rank()], use_local_synchronization=True)
 options = ShardConfig(
     tensor_parallel_process_group=dist.group.WORLD, sequence_parallel_process_group=alone
@@ -29,9 +37,5 @@ options = ShardConfig(
 sharded = ShardFormer(options).optimize(copy.deepcopy(whole))[0].eval()
 
 ids = torch.randint(3, 32, (2, 8))
-mask = torch.ones_like(ids) if CONTROL else None
-losses = [
-    model(input_ids=ids, attention_mask=mask, labels=ids, use_cache=False).loss
-    for model in (sharded, whole)
-]
+losses = [model(input_ids=ids, labels=ids, use_cache=False).loss for model in (sharded, whole)]
 torch.testing.assert_close(*losses, rtol=1e-3, atol=1e-4)
