@@ -372,7 +372,7 @@ def lacks_colossalai() -> bool:
 
 def _in_one_row(c: Cell, model: Any, texts: list[torch.Tensor]) -> Any:
     """The logits. The model gets all that the collator can say about where each text ends."""
-    embeddings = getattr(model.base_model, "embeddings", None)
+    embeddings: Any = getattr(model.base_model, "embeddings", None)
     start = 0
     if getattr(embeddings, "padding_idx", None) is not None and hasattr(
         embeddings, "position_embeddings"
