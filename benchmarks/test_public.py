@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 import time
@@ -42,7 +43,9 @@ def under_torchrun(interpreter, start, ranks, arguments):
     launcher += ["--master-addr=127.0.0.1", f"--master-port={free_port()}"]
     words = [word.replace("{ranks}", str(ranks)) for word in arguments]
     gpus = {"CUDA_VISIBLE_DEVICES": ",".join(map(str, range(ranks)))}
-    return seconds([*launcher, *start, *words], with_an_emulated_gpu(interpreter) | gpus)
+    taken = seconds([*launcher, *start, *words], with_an_emulated_gpu(interpreter) | gpus)
+    shutil.rmtree("out", ignore_errors=True)  # or the next launch might resume from it
+    return taken
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
@@ -57,13 +60,15 @@ def test_beside_torchrun(benchmark, name, tmp_path, monkeypatch):
         Path(module), None, program.requirements.split(), (), "emulated", silent
     ) as sides:
         interpreter = sides["run"].runtime().interpreter
-    verify = [sys.executable, "-m", "shardcase", "verify", *program.words(["2:"], "1:")]
-    found = {"cold": seconds(verify, os.environ)}
+    start, arguments = ["-m", module], shlex.split(program.arguments)
+    under_torchrun(interpreter, start, 1, arguments)  # it may tokenise its data on first use
+    run = next(iter(program.layouts))
+    own = shlex.split(run.removeprefix("2:"))
+    found = {"torchrun": under_torchrun(interpreter, start, 1, arguments)}
+    found["torchrun"] += under_torchrun(interpreter, start, 2, [*arguments, *own])
+    verify = [sys.executable, "-m", "shardcase", "verify", *program.words([run], "1:")]
+    found["cold"] = seconds(verify, os.environ)
     found["warm"] = benchmark.pedantic(seconds, (verify, os.environ), rounds=1)
-    arguments = shlex.split(program.arguments)
-    found["torchrun"] = sum(
-        under_torchrun(interpreter, ["-m", module], n, arguments) for n in (1, 2)
-    )
     found["warm over torchrun"] = found["warm"] / found["torchrun"]
     benchmark.extra_info.update({key: round(value, 2) for key, value in found.items()})
     print(name, benchmark.extra_info)

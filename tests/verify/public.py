@@ -73,11 +73,12 @@ PROGRAMS = {
         "litgpt",
         "litgpt==0.5.13 lightning==2.6.6 litdata==0.2.40 tokenizers==0.22.2",
         "pretrain tiny --config litgpt.json --tokenizer_dir model --data TextFiles "
-        "--data.train_data_path txt --data.num_workers 0 --train.global_batch_size 4 "
-        "--train.micro_batch_size 2 --train.max_tokens 256 --train.lr_warmup_steps 1 "
+        "--data.train_data_path txt --data.num_workers 0 --train.global_batch_size 8 "
+        "--train.micro_batch_size 4 --train.max_tokens 512 --train.lr_warmup_steps 1 "
         "--train.save_interval 2 --eval.max_iters 1 --logger_name csv --precision 32-true "
         "--devices {ranks}",
-        {"2:": "equal"},
+        # Its learning rate follows the count of micro-batches, so it depends on the ranks.
+        {"2: --train.micro_batch_size 2": "equal", "2:": "diverges"},
         {"2: ; 2: --resume out/pretrain/step-00000002/lit_model.pth": "equal"},
     ),
     "torchtitan": Program(

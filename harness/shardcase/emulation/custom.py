@@ -25,6 +25,7 @@ def watch() -> None:
     after_import("torch.utils.cpp_extension", _build_no_cuda_extension)
     after_import("triton.runtime", _launch_no_triton_kernel)
     after_import("bitsandbytes.cextension", _load_no_bitsandbytes_kernel)
+    after_import("torch._dynamo.trace_rules", _trace_no_binding)
     _compile_without_inductor()
     stand_ins.watch()
 
@@ -64,6 +65,11 @@ def _launch_no_triton_kernel() -> None:
 def _load_no_bitsandbytes_kernel() -> None:
     """It calls them through ctypes. On a machine that has a GPU, they would really be launched."""
     vars(sys.modules["bitsandbytes.cextension"])["lib"] = Unbuilt("bitsandbytes")
+
+
+def _trace_no_binding() -> None:
+    """In a CUDA build they are C++, so Dynamo calls them and does not look inside."""
+    sys.modules["torch._dynamo.trace_rules"].add("shardcase.emulation.bindings")
 
 
 def _compile_without_inductor() -> None:
