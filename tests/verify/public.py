@@ -65,7 +65,7 @@ PROGRAMS = {
         {
             "2:": "equal",
             "2: --fsdp 'full_shard auto_wrap'": "equal",
-            "2: --deepspeed zero3.json": "diverges",  # it loads the weights through float16
+            "2: --deepspeed zero3.json": "diverges",  # the others load weights through float16
         },
         {RESUME: "equal"},
     ),

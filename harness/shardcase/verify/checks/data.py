@@ -146,7 +146,8 @@ def _rates(trace: Trace) -> list[float]:
     rates = []
     for step in range(trace.steps):
         updates = (update for record in trace.at(step).values() for update in record.recorded)
-        rates.append(max((update.settings.values.get("lr", 0.0) for update in updates), default=0))
+        found = (update.settings.values.get("lr") for update in updates)
+        rates.append(max((rate for rate in found if isinstance(rate, float)), default=0.0))
     return rates
 
 
@@ -154,7 +155,7 @@ def other_schedule(
     own: Reference, kept: Trace, first: Divergence | None, step: Step | None
 ) -> Doubt | None:
     """`own` is the reference on its own data. A larger batch makes an epoch fewer steps."""
-    if not first or not step or first.kind not in ("update", "setting"):
+    if not first or not step or first.kind not in ("update", "setting") or step.missing:
         return None
     if not own.stopped and not kept.stopped and own.steps == kept.steps:
         return None
