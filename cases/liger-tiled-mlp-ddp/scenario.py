@@ -16,10 +16,12 @@ class Model(nn.Module):
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         x = self.first(x)
-        if not self.tiles:
-            return self.mlp(x)
-        parameters = list(self.mlp.parameters())
-        return apply_tiled_mlp(lambda mlp, tile: mlp(tile), self.mlp, x, self.tiles, parameters)
+        if self.tiles:
+            parameters = list(self.mlp.parameters())
+            x = apply_tiled_mlp(lambda mlp, tile: mlp(tile), self.mlp, x, self.tiles, parameters)
+        else:
+            x = self.mlp(x)
+        return x
 
 
 def run(ctx: Context, tiles: int = 2) -> None:

@@ -22,7 +22,7 @@ def publish(ctx: Context, tied: bool = True, listed: bool = True) -> None:
 
 
 def _read(folder: str, tied: bool) -> dict[str, torch.Tensor]:
-    state = {}
+    state: dict[str, torch.Tensor] = {}
     for file in Path(folder).glob("*.safetensors"):
         state |= load_file(file)
     if tied:  # the head itself may be left out

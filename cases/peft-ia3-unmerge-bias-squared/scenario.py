@@ -15,8 +15,8 @@ def run(ctx: Context, bias: bool = True) -> None:
     base = weights.initialised(nn.Sequential(nn.Conv2d(4, 8, 3, bias=bias))).to(ctx.device)
     reference = copy.deepcopy(base.state_dict())
     model = get_peft_model(base, IA3Config(target_modules=["0"], feedforward_modules=[]))
-    gains = base[0].ia3_l["default"]
-    gains += weights.drawn("gains", [8]).view_as(gains).to(ctx.device)
+    gains = base.get_parameter("0.ia3_l.default")
+    gains.add_(weights.drawn("gains", [8]).view_as(gains).to(ctx.device))
 
     model.merge_adapter()
     model.unmerge_adapter()

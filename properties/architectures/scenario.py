@@ -374,10 +374,10 @@ def _in_one_row(c: Cell, model: Any, texts: list[torch.Tensor]) -> Any:
     """The logits. The model gets all that the collator can say about where each text ends."""
     embeddings: Any = getattr(model.base_model, "embeddings", None)
     start = 0
-    if getattr(embeddings, "padding_idx", None) is not None and hasattr(
-        embeddings, "position_embeddings"
-    ):  # RoBERTa's numbering, which the collator's docs tell their reader to ask for
-        start = embeddings.padding_idx + 1
+    padding = getattr(embeddings, "padding_idx", None)
+    if padding is not None and hasattr(embeddings, "position_embeddings"):
+        # RoBERTa's numbering, which the collator's docs tell their reader to ask for
+        start = padding + 1
     collator = transformers.DataCollatorWithFlattening(
         return_flash_attn_kwargs=True, return_seq_idx=True, position_ids_start=start
     )

@@ -136,7 +136,8 @@ def _load(ctx: Context, folder: str, **options: Any) -> Any:
 @torch.no_grad()
 def _logits(model: Any, c: SimpleNamespace) -> torch.Tensor:
     # No model here has dropout. In eval mode, bitsandbytes runs in bfloat16 on some CPUs.
-    return model.train()(input_ids=_ids(c, model.device)).logits.cpu()
+    logits: torch.Tensor = model.train()(input_ids=_ids(c, model.device)).logits.cpu()
+    return logits
 
 
 def _ids(c: SimpleNamespace, device: torch.device) -> torch.Tensor:
@@ -173,7 +174,7 @@ def _adapter_config(c: SimpleNamespace, rank: int) -> Any:
     common = {"task_type": "CAUSAL_LM", "target_modules": [first, last]}
     if c.adapter == "ia3":
         return peft.IA3Config(**common, feedforward_modules=[last])
-    options = {
+    options: dict[str, dict[str, Any]] = {
         "lora": {},
         "patterns": {"use_rslora": True, "rank_pattern": {last: 1}, "alpha_pattern": {first: 1}},
         "dora": {"use_dora": True},
@@ -266,7 +267,7 @@ def _save_from_fsdp(ctx: Context, model: Any, c: SimpleNamespace) -> tuple[int, 
     for module in model.modules():
         if type(module).__name__ in model._no_split_modules:
             fully_shard(module, mesh=mesh)
-    state = get_model_state_dict(fully_shard(model, mesh=mesh))
+    state: dict[str, Any] = get_model_state_dict(fully_shard(model, mesh=mesh))
     if c.export == "consolidated":
         writer = dcp.HuggingFaceStorageWriter(
             _EXPORTED, save_distributed=True, enable_consolidation=True
@@ -363,7 +364,7 @@ def _load_exported(ctx: Context, c: SimpleNamespace) -> Any:
 
 
 def _read(folder: str) -> dict[str, torch.Tensor]:
-    state = {}
+    state: dict[str, torch.Tensor] = {}
     for file in Path(folder).glob("*.safetensors"):
         state |= load_file(file)
     for file in Path(folder).glob("*.bin"):
@@ -390,8 +391,8 @@ def through_megatron(ctx: Context, layout: dict[str, int], **config: Any) -> Non
     bridge.save_weights(chunks, "returned", memory_efficient=c.memory_efficient and has_index)
     if ctx.rank == 0:
         # A round trip alone would miss a mistake that is made on the way in and undone after.
-        logits = {"transformers": _logits(_load(ctx, "returned"), c), "Megatron": logits}
-        assert_matches(logits, dict.fromkeys(logits, torch.load("logits.pt")), name="logits")
+        both = {"transformers": _logits(_load(ctx, "returned"), c), "Megatron": logits}
+        assert_matches(both, dict.fromkeys(both, torch.load("logits.pt")), name="logits")
 
 
 def _load_into_megatron(bridge: Any, chunks: list[Any], c: SimpleNamespace) -> None:

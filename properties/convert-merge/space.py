@@ -120,7 +120,7 @@ def _fits(name: str, value: Any, earlier: dict[str, Any]) -> bool:
         case "megatron", _:
             return model in _WITH_EXPERTS
         case "memory_efficient", True:
-            return earlier["megatron"] != "none"
+            return bool(earlier["megatron"] != "none")
     return True
 
 
@@ -158,6 +158,6 @@ def phases(config: Config) -> list[Phase]:
     if config.megatron != "none":
         ranks, layout = LAYOUTS[config.megatron]
         steps.append(
-            Phase(function="through_megatron", world_size=ranks, params={"layout": layout})
+            Phase(function="through_megatron", world_size=ranks, params={"layout": {**layout}})
         )
     return steps

@@ -80,7 +80,10 @@ def _packed(config: Any, documents: list[Document]) -> list[Document]:
     if config.rows not in ("bfd", "bfd_split", "wrapped"):
         return documents
     dataset, mapping = Dataset.from_list(documents), {"batch_size": config.map_batch}
-    return trl.pack_dataset(dataset, config.row_length, config.rows, mapping).to_list()
+    rows: list[dict[str, list[int]]] = trl.pack_dataset(
+        dataset, config.row_length, config.rows, mapping
+    ).to_list()
+    return rows
 
 
 def _collated(config: Any, rows: list[Document]) -> Any:
@@ -147,7 +150,8 @@ class _Tiled(nn.Module):
     def mix(self, x: Tensor) -> Tensor:
         if self.tiled != "TiledFusedLogitsLoss":
             self.tile_sizes.append(x.size(-2))
-        return self.mlp(x)
+        output: torch.Tensor = self.mlp(x)
+        return output
 
     def total(self, x: Tensor, labels: Tensor) -> Tensor:
         if self.tiled == "TiledFusedLogitsLoss":
@@ -173,7 +177,8 @@ class _Tiled(nn.Module):
             )
         else:
             total = self.total(x, labels)
-        return total / (labels != IGNORED).sum()
+        mean: torch.Tensor = total / (labels != IGNORED).sum()
+        return mean
 
 
 def tiles(ctx: Context, **fields: Any) -> None:
@@ -204,9 +209,8 @@ def tiles(ctx: Context, **fields: Any) -> None:
     def plain(model: nn.Module) -> State:
         loss = model(*batch)
         loss.backward()
-        return {"loss": loss.detach()} | {
-            name: each.grad for name, each in model.named_parameters()
-        }
+        gradients: dict[str, Any] = {name: each.grad for name, each in model.named_parameters()}
+        return {"loss": loss.detach()} | gradients
 
     after = long_sequences.whole_weights(model)
     found = {name: (each.detach() - after[name]) / RATE for name, each in whole.named_parameters()}
@@ -231,7 +235,8 @@ def _differentiated(attend: Callable[..., Tensor], tensors: list[Tensor]) -> Sta
     query, key, value = (each.detach().requires_grad_() for each in inputs)
     output = attend(query, key, value)
     output.backward(incoming)
-    return {"output": output.detach(), "query": query.grad, "key": key.grad, "value": value.grad}
+    gradients: dict[str, Any] = {"query": query.grad, "key": key.grad, "value": value.grad}
+    return {"output": output.detach()} | gradients
 
 
 def attention(ctx: Context, **fields: Any) -> None:
@@ -350,7 +355,7 @@ def _stepped(trainer: Any, before: Any) -> State:
 
 
 def _evaluated(trainer: Any) -> float:
-    return trainer.evaluate()["eval_loss"]
+    return float(trainer.evaluate()["eval_loss"])
 
 
 def _trainer(ctx: Context, config: Any, documents: list[Document], unseen: Document) -> Any:
@@ -405,14 +410,14 @@ def _trainer(ctx: Context, config: Any, documents: list[Document], unseen: Docum
 def _row_multiple(ctx: Context, config: Any, max_length: int | None) -> int:
     """Rows are padded to a multiple of this."""
     if config.cut == "ring":
-        return config.degree * _RING_BLOCK
+        return int(config.degree * _RING_BLOCK)
     if config.cut == "ulysses" and ctx.backend == "gloo":
         # DeepSpeed gathers the ranks' batches, which gloo can do only if they have one length.
         longest = max_length or max(config.lengths)
         if config.rows in ("flattened", "padding_free"):
             longest *= config.batch
-        return longest + -longest % config.degree
-    return config.degree
+        return int(longest + -longest % config.degree)
+    return int(config.degree)
 
 
 def _by_positions(batch: list[Document], multiple: int) -> State:
@@ -425,4 +430,5 @@ def _flattened(batch: list[Document], multiple: int) -> State:
     """transformers' collator cannot pad, so the padding is one more document."""
     if missing := -sum(len(each["input_ids"]) for each in batch) % multiple:
         batch = [*batch, {"input_ids": [PAD] * missing, "labels": [IGNORED] * missing}]
-    return transformers.DataCollatorWithFlattening()(batch)
+    flattened: dict[str, torch.Tensor] = transformers.DataCollatorWithFlattening()(batch)
+    return flattened

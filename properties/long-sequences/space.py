@@ -99,7 +99,7 @@ def _documents(draw: st.DrawFn, longest: int, most: int) -> dict[str, Any]:
     }
 
 
-def _heads(draw: st.DrawFn, degree: int) -> dict[str, int]:
+def _heads(draw: st.DrawFn, degree: int) -> dict[str, Any]:
     """Mostly a number that the degree divides."""
     heads = _one_of(draw, 4, 12, 2 * degree, 2 * degree, 2 * degree + 1)
     divisors = [each for each in range(heads, 0, -1) if heads % each == 0]
@@ -109,7 +109,7 @@ def _heads(draw: st.DrawFn, degree: int) -> dict[str, int]:
 @st.composite
 def _packer(draw: st.DrawFn) -> Config:
     rows = _one_of(draw, *_ROWS["packer"])
-    packing = {}
+    packing: dict[str, Any] = {}
     if rows in ("bfd", "bfd_split", "wrapped"):
         packing = {
             "row_length": draw(st.integers(2, 16)),

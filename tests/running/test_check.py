@@ -134,6 +134,7 @@ def test_an_interrupted_check_is_not_green(shardcase, write_case, tmp_path, even
     words = ["check", "a", "b", "--cases=mine", "--python", sys.executable, "--out=out"]
     with shardcase.start(*words) as process:
         eventually(started.exists)
+        eventually(lambda: len(load(tmp_path / "out").check.missing) == 2)  # saves are put off
         process.kill()
     saved = load(tmp_path / "out")
     assert saved.check.missing == ["b/wider", "b/same"]

@@ -260,14 +260,19 @@ class Search:
 
         def shows_it(config: Configuration) -> bool:
             nonlocal reached
-            if not reached:
-                reached = config == first
-                return reached
+            if not reached and config == first:
+                reached = True
+                return True
+            # Hypothesis remembers each answer, so one that shrinking may ask for must be true.
+            if not reached and not _is_between(config, self._controls[0], first):
+                return False
             if time.monotonic() >= deadline:
                 raise _Stop
             # Another region is another cause, which is known without starting any rank.
             same = self._findings.region(config) == region
-            return same and self._findings.improve(finding, self.example(config))
+            shows = same and self._findings.improve(finding, self.example(config))
+            reached |= shows
+            return shows
 
         finding.shrunk = self._round(seed, shows_it)
         self._changed()
@@ -302,3 +307,13 @@ class Search:
         finally:
             interruption.raise_if_received()
         return True
+
+
+def _is_between(config: Configuration, simplest: Configuration, first: Configuration) -> bool:
+    """Whether each of its values is the simplest, or is `first`'s, or is a smaller number."""
+    least, most = simplest.model_dump(), first.model_dump()
+    for name, value in config.model_dump().items():
+        is_smaller = type(value) is int and type(most[name]) is int and value < most[name]
+        if not is_smaller and value not in (least[name], most[name]):
+            return False
+    return True
