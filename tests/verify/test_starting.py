@@ -137,13 +137,14 @@ def test_a_function_that_the_script_replaces_before_the_import_is_taken(verified
 
 
 @pytest.mark.slow
-def test_a_library_that_writes_on_import_does_so_only_in_the_view(verified, tmp_path):
+def test_a_library_that_writes_on_import_does_so_only_in_the_view(verified, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("files")
     library = f"""
-        open({str(tmp_path / "notes.txt")!r}, "w").close()
+        open({str(folder / "notes.txt")!r}, "w").close()
         def scale(): return 1
     """
     assert verified(library)[0].verdict == verified()[0].verdict == "equal"
-    assert not os.listdir(tmp_path)
+    assert not os.listdir(folder)
 
 
 @pytest.mark.slow
