@@ -93,3 +93,11 @@ def test_arguments_are_kept_as_typed():
 )
 def test_a_script_that_goes_through_a_set_is_not_forked(source, expected):
     assert depends_on_hashes(source) is expected
+
+
+@pytest.mark.slow
+def test_a_script_that_imports_flash_attention_gets_the_emulated_gpu(shardcase, tmp_path):
+    (tmp_path / "train.py").write_text(f"import flash_attn\n{EXAMPLE.read_text()}")
+    words = ["--run", "2: --reduce-norms", "--steps", "1", "--python", sys.executable, "--json"]
+    (run,) = shardcase("verify", "train.py", *words).json["runs"]
+    assert (run["verdict"], run["device"]) == ("equal", "emulated")

@@ -18,7 +18,8 @@ from shardcase.verify.sides import Role, Side
 _NEEDS_A_GPU = re.compile(
     r"not compiled with CUDA|no NVIDIA driver|No CUDA GPUs|no GPUs found|have NCCL built in"
     r"|has no attribute '_cuda_|'\w*CUDA' backend|ATen_cuda|not linked with support for cuda"
-    r"|deserialize object on a CUDA device|no accelerator|Cannot access accelerator",
+    r"|deserialize object on a CUDA device|no accelerator|Cannot access accelerator"
+    r"|No module named 'flash_attn'",  # the emulated GPU has a stand-in for it
     re.IGNORECASE,
 )
 
