@@ -3,7 +3,9 @@
 import os
 import socket
 import sys
+import tempfile
 import textwrap
+from pathlib import Path
 
 import pytest
 
@@ -145,6 +147,20 @@ def test_a_library_that_writes_on_import_does_so_only_in_the_view(verified, tmp_
     """
     assert verified(library)[0].verdict == verified()[0].verdict == "equal"
     assert not os.listdir(folder)
+
+
+@pytest.mark.slow
+def test_a_library_finds_the_temporary_folder_that_it_made_on_import(verified):
+    library = """
+        import pathlib, tempfile
+        KEPT = pathlib.Path(tempfile.mkdtemp(prefix="library"), "scale")
+        KEPT.write_text("1")
+        def scale(): return int(KEPT.read_text())
+    """
+    result, said = verified(library)
+    assert result.verdict == "equal"
+    assert "new interpreter" not in said
+    assert not list(Path(tempfile.gettempdir()).glob("library_*"))
 
 
 @pytest.mark.slow

@@ -219,10 +219,12 @@ class FileView:
         project = list(dict.fromkeys([*self._project, *map(os.path.dirname, real)]))
         self._arguments += filter(None, map(_path_in, arguments))
         near = [*project, os.path.expanduser("~"), *self._arguments, *_named_by_variables()]
+        near = sorted({*self._view.near, *map(os.path.realpath, near), *_linked_from(project)})
         self._view = view = replace(
             self._view,
             shared=sorted({*self._view.shared, *map(os.path.realpath, shared)}),
-            near=sorted({*self._view.near, *map(os.path.realpath, near), *_linked_from(project)}),
+            near=near,
+            foreign=sorted(set(filter(None, map(overlay.nearest_foreign_folder, near)))),
         )
         if self._supervisor:
             self._supervisor.guard = guard.Guard(view)

@@ -257,13 +257,15 @@ class Launches:
         """Have a rank make one of the comparisons in `tracing.afterwards`, which take torch."""
         file = self.folder() / "answer.json"
         phase = Phase(params={"arguments": [str(word) for word in (file, *words)]})
-        view = workspace.view if workspace else None
-        subject = self._subject(
-            role, PACKAGE / "tracing" / "afterwards" / "__main__.py", phase, view
-        )
+        code = PACKAGE / "tracing" / "afterwards" / "__main__.py"
+        view, templates = workspace.view if workspace else None, None
         if self._starting.habits.libraries:  # the server itself may never have imported torch
-            subject = replace(subject, templates=self._starting.templates(role, trains=False))
-        trial = self._devices.sides[role].runner.run(subject)
+            templates = self._starting.templates(role, trains=False)
+        with contextlib.ExitStack() as stack:
+            if view is None and self._views and templates and templates.modules:
+                view = stack.enter_context(self._views.new())  # a new template may import them
+            subject = replace(self._subject(role, code, phase, view), templates=templates)
+            trial = self._devices.sides[role].runner.run(subject)
         if trial.verdict != "passed":
             detail = trial.failure.traceback if trial.failure else ""
             reason = f"The comparison of {words[0]} failed, which is a fault of shardcase"

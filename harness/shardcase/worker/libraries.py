@@ -22,6 +22,7 @@ from typing import Any, NamedTuple
 from unittest.mock import patch
 
 from shardcase.worker.places import FIXTURES, PACKAGE
+from shardcase.worker.views.visit import Written
 
 _CHANGES_A_FILE = ("os.mkdir", "os.remove", "os.rename", "os.link", "os.symlink", "os.rmdir")
 _STARTS_A_THREAD = ("_thread.start_new_thread", "_thread.start_joinable_thread")
@@ -57,7 +58,7 @@ def _package(module: str) -> str:
 def _belongs_in_a_rank(event: str, arguments: tuple[Any, ...]) -> bool:
     """Whether an audit event shows an import that a template must not make.
 
-    A template is outside the private view of the files, and a thread does not survive a fork.
+    A rank does not see the files that its template wrote, and a thread does not survive a fork.
     """
     if event == "open" and isinstance(arguments[0], str | bytes | os.PathLike):
         path = os.fsdecode(arguments[0])
@@ -171,6 +172,7 @@ class Imported:
         self._bindings: dict[int, tuple[object, list[_Binding]]] = {}
         self.drew = False
         """Whether they drew from a global generator."""
+        self.written = Written()
         self._importing = False
 
     def load(self, modules: Sequence[str]) -> str | None:

@@ -28,6 +28,8 @@ class View:
     """Whether the controller is asked before each write, through seccomp."""
     temporary: str = ""
     """A short name for a mirror's temporary folder, since a socket's path holds only 107 bytes."""
+    foreign: list[str] = field(default_factory=list)
+    """Other users' folders above the `near` paths. Each needs an overlay of its own."""
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,8 @@ def enter(plan: LaunchPlan) -> None:
     if plan.view:
         views.enter(plan.view, plan.folder)
         views.in_each_interpreter(plan.view)
+        for imported in libraries.AHEAD:
+            imported.written.bring_along()
     os.chdir(plan.cwd)
     os.environ["PWD"] = plan.cwd
 

@@ -2,6 +2,8 @@
 
 Ranks that are forked from the server share its hash seed. Under torchrun each has its own, and so
 does each template. A template also imports the program's libraries, once for all its launches.
+It does that in a private view of the files. If an import changes any, its ranks would miss the
+change, so they are new interpreters instead.
 """
 
 import contextlib
@@ -15,6 +17,8 @@ from shardcase.worker import cuda_driver, libraries, system
 from shardcase.worker.channel import Channel, Message
 from shardcase.worker.launchers import Started, fork, meet_in_a_file, start_python
 from shardcase.worker.places import BOOT
+from shardcase.worker.plan import View
+from shardcase.worker.views import visit
 
 _MOST_FOR_A_SEAT = 2
 """Libraries that read the world size need one for the reference and one for the run."""
@@ -25,16 +29,28 @@ class _Template:
 
     def __init__(self, seat: int, request: Message, variables: dict[str, str]) -> None:
         self.seat, self.modules = seat, _wanted(request)["modules"]
+        view = _view_for_imports(request)
+        self.is_private = view is not None
         self._variables = variables
         self._answer: Message | None = None
         ours, theirs = socket.socketpair()
         fork.PRIVATE.append(ours)
         self._channel = Channel(ours)
-        with theirs:
-            theirs.set_inheritable(True)
-            arguments = [str(BOOT), "launchers.templates", str(theirs.fileno())]
+        handed = [theirs.detach()]
+        try:
+            if view:
+                handed.append(os.dup(visit.user_namespace()))
+            for descriptor in handed:
+                os.set_inheritable(descriptor, True)
+            arguments = [str(BOOT), "launchers.templates", *map(str, handed)]
             self.pid = start_python(arguments, "/dev/stderr", variables)
-        self._channel.send(preload=request["preload"], modules=self.modules)
+        finally:
+            for descriptor in handed:
+                os.close(descriptor)
+        folder = os.path.dirname(request["ranks"][0]["plan"]["folder"])
+        self._channel.send(
+            preload=request["preload"], modules=self.modules, view=view, folder=folder
+        )
 
     def _imported(self) -> Message:
         if self._answer is None:
@@ -87,13 +103,20 @@ def _wanted(request: Message) -> Message:
     return wanted
 
 
+def _view_for_imports(request: Message) -> Message | None:
+    """The fields of `plan.View`. Libraries are imported ahead only with overlays or in place."""
+    view: Message | None = request["ranks"][0]["plan"]["view"]
+    return view if _wanted(request)["modules"] else None
+
+
 def prepare(request: Message) -> str | None:
     """Choose a template for each rank. Returns why forking is unsafe, if it is."""
     wanted, ranks = _wanted(request), request["ranks"]
     _learned.update(dict.fromkeys(request["learned"]))
     meet_in_a_file(ranks)
+    is_private = _view_for_imports(request) is not None
     for template in list(_templates):
-        if template.modules != wanted["modules"]:
+        if template.modules != wanted["modules"] or template.is_private != is_private:
             template.end()
     # Those for a later launch begin now, so that all import side by side.
     seats = max(wanted["seats"], len(ranks))
@@ -122,8 +145,10 @@ def start(ranks: Sequence[Message]) -> Started:
         yield template.start(config, list(_learned)), config["rank"]
 
 
-def main(descriptor: str) -> None:
+def main(descriptor: str, users: str | None = None) -> None:
     """The template itself."""
+    if users:
+        visit.move_in(int(users))
     system.die_with_parent()
     server = os.getppid()
     connection = socket.socket(fileno=int(descriptor))
@@ -136,7 +161,7 @@ def main(descriptor: str) -> None:
         unsafe = fork.prepare(request["preload"], [])
         if not unsafe:
             with cuda_driver.kept_asleep():
-                unsafe = imported.load(request["modules"])
+                unsafe = _load(imported, request)
             fork.settle()
     libraries.AHEAD.append(imported)
     channel.send(unsafe=unsafe or fork.why_unsafe(), read=list(imported.variables))
@@ -145,6 +170,18 @@ def main(descriptor: str) -> None:
             request = channel.receive()
             fork.prepare([], request["learned"])
             _fork_for(server, request["config"], channel)
+
+
+def _load(imported: libraries.Imported, request: Message) -> str | None:
+    """Returns why no rank may be forked from this process, if that is so."""
+    if request["view"] is None:
+        return imported.load(request["modules"])
+    with visit.visiting(View(**request["view"]), request["folder"]) as written:
+        unsafe = imported.load(request["modules"])
+    imported.written = written
+    if written.others and not unsafe:
+        return f"a library changes {written.others[0]} as it is imported"
+    return unsafe
 
 
 def _fork_for(server: int, config: Message, channel: Channel) -> None:

@@ -4,7 +4,7 @@ Where the host allows `overlay` mounts, they do all of that. Elsewhere the scrip
 `mirror` of links and copies. A `guard` is then asked before each write: it turns a link into a
 copy, or stops a write that would reach the real files. The guard hears of writes from the kernel
 (`seccomp`) or, failing that, from the interpreter (`audit`). `landlock` has the kernel refuse
-whatever the guard may have missed.
+whatever the guard may have missed. A template, which outlives its launches, only pays a `visit`.
 """
 
 import os

@@ -26,7 +26,7 @@ from shardcase.worker.plan import View
 from shardcase.worker.views import linux
 
 _NEW_MOUNTS, _NEW_USERS = 0x20000, 0x10000000
-_BIND, _RECURSIVE, _PRIVATE = 0x1000, 0x4000, 0x40000
+_BIND, _RECURSIVE, _PRIVATE, _SLAVE = 0x1000, 0x4000, 0x40000, 0x80000
 _DETACH = 2
 _MOUNT_SETATTR, _AT_RECURSIVE, _READ_ONLY = 442, 0x8000, 1
 _CAPABILITIES_VERSION = 0x20080522
@@ -34,6 +34,7 @@ _KERNELS_OWN = ("/proc", "/sys", "/dev")
 SHARED_MEMORY = "/dev/shm"
 _COPIED_BYTES = 1 << 20
 _ENTRIES_LOOKED_AT = 200
+_has_joined_users = False
 
 
 def enter(view: View, meeting: str) -> None:
@@ -44,7 +45,7 @@ def enter(view: View, meeting: str) -> None:
         if first := note.read():
             _join(first)
         else:
-            _create(view)
+            create(view)
             note.write(str(os.getpid()))
     if os.geteuid() != 0:
         # A user namespace grants every capability, with which a read-only file could be written.
@@ -53,20 +54,39 @@ def enter(view: View, meeting: str) -> None:
 
 def _join(pid: str) -> None:
     with open(f"/proc/{pid}/ns/user", "rb") as users, open(f"/proc/{pid}/ns/mnt", "rb") as mounts:
-        if not os.path.samestat(os.fstat(users.fileno()), os.stat("/proc/self/ns/user")):
-            linux.call("setns", users.fileno(), _NEW_USERS)
-        linux.call("setns", mounts.fileno(), _NEW_MOUNTS)
+        join_users(users.fileno())
+        join_mounts(mounts.fileno())
 
 
-def _create(view: View) -> None:
-    own_layers = set(filter(None, map(_nearest_foreign_folder, view.near)))
-    privileged = _unshare()
+def join_users(namespace: int) -> None:
+    global _has_joined_users
+    if not os.path.samestat(os.fstat(namespace), os.stat("/proc/self/ns/user")):
+        linux.call("setns", namespace, _NEW_USERS)
+        _has_joined_users = True
+
+
+def join_mounts(namespace: int) -> None:
+    linux.call("setns", namespace, _NEW_MOUNTS)
+
+
+def keep_mounts_to_itself() -> None:
+    """What an automounter adds outside this namespace still arrives in it."""
+    linux.call("mount", None, "/", None, _RECURSIVE | _SLAVE, None)
+
+
+def unmount(folder: str) -> None:
+    linux.call("umount2", folder, _DETACH)
+
+
+def create(view: View) -> None:
+    """Move this process into a new namespace with the view's mounts."""
+    privileged = unshare()
     linux.call("mount", None, "/", None, _RECURSIVE | _PRIVATE, None)
-    tree = _Tree(view, own_layers, privileged)
+    tree = _Tree(view, privileged)
     tree.build()
     os.chdir(tree.root)
     linux.call("pivot_root", ".", ".")
-    linux.call("umount2", ".", _DETACH)
+    unmount(".")
     os.chdir("/")
 
 
@@ -78,7 +98,7 @@ def is_foreign(facts: os.stat_result) -> bool:
     return os.geteuid() != 0 and (facts.st_uid, facts.st_gid) != (os.geteuid(), os.getegid())
 
 
-def _nearest_foreign_folder(path: str) -> str | None:
+def nearest_foreign_folder(path: str) -> str | None:
     """The top of an overlay is never copied, so such a folder needs an overlay of its own."""
     for folder in (Path(path), *Path(path).parents):
         if os.path.isdir(folder) and is_foreign(folder.stat()):
@@ -86,11 +106,11 @@ def _nearest_foreign_folder(path: str) -> str | None:
     return None
 
 
-def _unshare() -> bool:
-    """Returns whether this process may mount without a user namespace."""
+def unshare() -> bool:
+    """Make a mount namespace. Returns whether that took no user namespace."""
     with contextlib.suppress(PermissionError):
         linux.call("unshare", _NEW_MOUNTS)
-        return True
+        return not _has_joined_users
     user, group = os.geteuid(), os.getegid()
     if user == 0:
         _unshare_as_root()
@@ -133,11 +153,11 @@ def _unshare_as_root() -> None:
 class _Tree:
     """The file system that the script will see, built below `root`."""
 
-    def __init__(self, view: View, own_layers: set[str], privileged: bool) -> None:
+    def __init__(self, view: View, privileged: bool) -> None:
         self._view = view
         self.root = os.path.join(view.folder, "root")
         self._kinds = _mounts()
-        self._points = {*self._kinds, *own_layers, *_KERNELS_OWN} - {"/"}
+        self._points = {*self._kinds, *view.foreign, *_KERNELS_OWN} - {"/"}
         # Without `volatile`, unmounting waits until the whole disk below has been written out.
         # Only a privileged mount can record that a folder was renamed.
         self._options = "volatile,index=off,metacopy=off,"
@@ -333,6 +353,21 @@ def written(view: View) -> Iterator[tuple[str, Path]]:
                 for file in (Path(folder, name) for name in names):
                     if stat.S_ISREG(file.lstat().st_mode):  # a deletion is marked by a device
                         yield str(covered / file.relative_to(layer / "upper")), file
+
+
+def changed(view: View) -> Iterator[tuple[str, Path]]:
+    """Like `written`, but with deletions and links, and with a new folder in place of its files."""
+
+    def below(name: Path, folder: Path) -> Iterator[tuple[str, Path]]:
+        for entry in folder.iterdir():
+            if entry.is_dir() and not entry.is_symlink() and (name / entry.name).is_dir():
+                yield from below(name / entry.name, entry)
+            else:
+                yield str(name / entry.name), entry
+
+    for home in {view.folder, view.memory} - {""}:
+        for layer in Path(home).glob("layers/*"):
+            yield from below((layer / "covers").readlink(), layer / "upper")
 
 
 def rename_across_mounts() -> None:
