@@ -7,6 +7,7 @@ import pytest
 
 from shardcase.corpus.catalogue import load_catalogue, shard
 from shardcase.corpus.loading import load_case
+from shardcase.environments.spec import Spec
 from shardcase.errors import BadInput
 from shardcase.launch.gpus import Gpu
 from shardcase.results.folder import RunFolder
@@ -50,7 +51,9 @@ def test_a_hang_lends_its_core_while_it_waits(monkeypatch):
             together.wait()
             return name
 
-        return SimpleNamespace(name=name, spec=SimpleNamespace(identity=name), waits=waits, run=run)
+        return SimpleNamespace(
+            name=name, spec=Spec(name, variables={"NAME": name}), waits=waits, run=run
+        )
 
     tasks = [task("first"), task("second"), task("hang", waits=True)]
     Scheduler("cpu", jobs=2).run(tasks, RunFolder(None, Run.begun()), ended.append, Mock())
@@ -74,7 +77,7 @@ def test_variants_are_grouped_by_environment():
     ]
 
 
-def test_cases_that_preload_other_parts_of_torch_share_a_server(write_case):
+def test_a_server_goes_on_to_cases_that_preload_more_and_to_no_others(write_case):
     def task(name, module):
         preload = [('"3.11"', f'"3.11"\npreload = ["{module}"]')]
         loaded = f"assert {module!r} in __import__('sys').modules\n    saved, loaded"
@@ -82,10 +85,12 @@ def test_cases_that_preload_other_parts_of_torch_share_a_server(write_case):
         return VariantTask(load_case(folder), "same")
 
     tasks = [task("a", "torch.utils.flop_counter"), task("b", "torch.nn.utils.prune")]
-    assert [len(batch) for batch in batches([*tasks, task("c", "wave")])] == [2, 1]
+    more, other = task("c", "wave"), task("d", "colorsys")
+    assert batches([more, *tasks, other]) == [[*tasks, more], [other]]
     with Runner(Settings.checked("cpu", python=sys.executable)) as runner:
         servers = set()
-        for each in tasks:
+        for each in [*tasks, more]:
             assert each.run(runner).result.verdict == "passed"
             servers.add(runner.runtime(each.spec).pool.session)
+        assert runner.runtime(other.spec).pool.session not in servers
     assert len(servers) == 1

@@ -96,14 +96,27 @@ class Spec:
         return digest(self.python, self.requirements, self.forced, *parts)
 
     @property
+    def libraries_preloaded(self) -> list[str]:
+        return [module for module in self.preload if not module.startswith("torch.")]
+
+    @property
     def identity(self) -> str:
         """Equal for specs that can share one server, which imports more of torch at any time."""
         text = self.lock.read_bytes() if self.lock and self.lock.is_file() else b""
         locked = re.sub(rb" It has \d+ pins\.", b"", text).hex()  # an older lock does not say
-        preload = [module for module in self.preload if not module.startswith("torch.")]
         variables = [sorted(self.variables_on(device).items()) for device in ("cpu", "cuda")]
         pins = locked or (self.base and self.base.identity)
-        return digest(self.inputs, pins, preload, variables, self.python_range)
+        return digest(self.inputs, pins, self.libraries_preloaded, variables, self.python_range)
+
+    def can_serve(self, other: "Spec") -> bool:
+        """Whether this one's server becomes the other's by importing more.
+
+        It then holds no module that the other's own would not, so no verdict depends on the order.
+        """
+        if self.requirements != other.requirements:  # which is quicker to see
+            return False
+        is_alike = replace(other, preload=self.preload).identity == self.identity
+        return is_alike and set(self.libraries_preloaded) <= set(other.preload)
 
     def variables_on(self, device: Device) -> dict[str, str]:
         return {**self.variables, **(self.cpu_variables if device == "cpu" else {})}

@@ -276,13 +276,18 @@ class Runner:
             raise self._unusable[key]
         if key not in self._live:
             for other in self._live.keys() - {(each.identity, script) for each in beside}:
-                self._live.pop(other).close()
+                runtime = self._live.pop(other)
+                if key not in self._live and other[1] == script and runtime.spec.can_serve(spec):
+                    self._live[key] = runtime
+                else:
+                    runtime.close()
+        if key not in self._live:
             try:
                 self._live[key] = Runtime(spec, self.settings, self.progress, script=script)
             except CouldNotRun as error:
                 self._unusable[key] = error
                 raise
-        self._live[key].spec = spec  # it may preload other parts of torch
+        self._live[key].spec = spec  # it may preload more
         return self._live[key]
 
     def run(self, subject: Subject, seed: int = 0, echo: Echo | None = None) -> Trial:

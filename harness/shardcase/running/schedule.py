@@ -202,10 +202,16 @@ def _run_on_a_node(options: tuple[Any, ...], tasks: Sequence[Task], report: Repo
 
 
 def batches(tasks: Sequence[T]) -> list[list[T]]:
-    """Tasks that can share one server, together."""
+    """Tasks that can share one server, together. Those that preload less come first."""
     grouped: dict[str, list[T]] = {}
     for task in tasks:
         grouped.setdefault(task.spec.identity, []).append(task)
+    for group in sorted(grouped.values(), key=lambda group: len(group[0].spec.libraries_preloaded)):
+        spec = group[0].spec
+        for earlier in grouped.values():
+            if earlier is not group and earlier[-1].spec.can_serve(spec):
+                earlier += grouped.pop(spec.identity)
+                break
     return list(grouped.values())
 
 
