@@ -159,3 +159,15 @@ def test_every_shim_is_needed(prop):
             del without.file.shims[name]
             trials = (attempt(runner, without, config) for config in configs)
             assert any(t.outcome != o for t, o in zip(trials, outcomes, strict=True)), name
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("prop", ["architectures"], indirect=True)
+def test_an_architecture_that_takes_too_much_memory_costs_only_its_cell(prop, tmp_path):
+    copy = load_property(shutil.copytree(prop.folder, tmp_path / prop.id))
+    planting = "after('_plain')(lambda _, c: c.model == 'gpt2' and torch.empty(2**30).numel())"
+    copy.scenario.write_text(f"{prop.scenario.read_text()}{PRELUDE}\n\n{planting}\n")
+    with Runner(Settings(device="cpu")) as runner:
+        large, small = (attempt(runner, copy, prop.cell(m, "one-rank")) for m in ("gpt2", "llama"))
+    assert "allocate memory" in large.failure.message
+    assert small.outcome == "passed"

@@ -29,6 +29,7 @@ from shardcase.results.schema import (
 from shardcase.worker.text import printable
 
 _SHOWN_PAIRS = 3
+_MOST_LABELS = 40
 
 
 def facts(rows: Sequence[tuple[str, str | None]]) -> Padding:
@@ -323,6 +324,8 @@ def _pairs(pairs: Pairs) -> str:
 
 
 def _coverage(counts: dict[str, int]) -> str:
+    if len(counts) > _MOST_LABELS:
+        return f"{sum(map(bool, counts.values()))} of {len(counts)} covered; --json lists them"
     covered = ", ".join(f"{label} ({count})" for label, count in counts.items() if count)
     missed = ", ".join(label for label, count in counts.items() if not count)
     if missed:
