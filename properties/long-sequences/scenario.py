@@ -252,7 +252,17 @@ def attention(ctx: Context, **fields: Any) -> None:
     cut = _ring_attention if config.cut == "ring" else _ulysses_attention
     found = cut(ctx, config, [each.clone() for each in tensors])
     precise = _differentiated(_attend, in_float64(tensors))
-    assert_matches(found, _differentiated(_attend, tensors), name="attention", precise=precise)
+    wanted = _differentiated(_attend, tensors)
+    assert_matches(_mixed(found), _mixed(wanted), name="attention", precise=_mixed(precise))
+
+
+def _mixed(state: State) -> State:
+    """Flat, with each position beside all others, so that none gets a tolerance of its own.
+
+    The gradient of an early query or a late key is the small difference of two large terms. A fused
+    kernel takes one of them from its rounded output, so its error is as large as anywhere else.
+    """
+    return {name: each.mT.flatten() for name, each in state.items()}
 
 
 def _ring_attention(ctx: Context, config: Any, tensors: list[Tensor]) -> State:

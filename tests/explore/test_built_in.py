@@ -171,3 +171,16 @@ def test_an_architecture_that_takes_too_much_memory_costs_only_its_cell(prop, tm
         large, small = (attempt(runner, copy, prop.cell(m, "one-rank")) for m in ("gpt2", "llama"))
     assert "allocate memory" in large.failure.message
     assert small.outcome == "passed"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("prop", ["long-sequences"], indirect=True)
+def test_a_fused_kernel_s_rounding_passes_and_a_lost_position_does_not(prop, tmp_path):
+    ring = {"entry": "attention", "cut": "ring", "degree": 2, "half": True}
+    config = prop.parse(ring | {"lengths": [43], "batch": 3}, "the test")
+    copy = load_property(shutil.copytree(prop.folder, tmp_path / prop.id))
+    planting = "after('_ring_attention')(lambda out, *_: out['query'][:, :, 1].zero_() is None)"
+    with Runner(Settings(device="emulated")) as runner:
+        assert attempt(runner, copy, config).outcome == "passed"
+        copy.scenario.write_text(f"{prop.scenario.read_text()}{PRELUDE}\n\n{planting}\n")
+        assert "attention: query differs" in attempt(runner, copy, config).failure.message
