@@ -161,7 +161,7 @@ def _load(ctx: Context, c: SimpleNamespace, gpt: mcore.Gpt, adam: Any) -> None:
         _state(gpt, adam, True), str(ctx.workdir / "checkpoint"), strategy
     )
     for index, chunk in enumerate(gpt.chunks):
-        chunk.load_state_dict(state[f"model{index}"])
+        chunk.load_state_dict(state.get(f"model{index}", {}))  # a stage may have no layer
     loaded = gpt.weights()
     if ctx.rank == 0:
         saved = mcore.for_replicas(loaded, torch.load(ctx.workdir / "saved.pt"))

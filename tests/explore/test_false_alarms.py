@@ -50,3 +50,25 @@ def test_the_prediction_holds_wherever_the_failure_could_appear(resume):
         config = dict(zip(axes, values, strict=True))
         trial = resume(save_ranks=ranks, resume_ranks=ranks, groups=((3,),), extra=4, **config)
         assert trial.outcome != "mispredicted", trial.config.brief
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"resume": {"pipeline": 4, "split": "layout"}},
+        {
+            "train": {"pipeline": 2},
+            "microbatches": 4,
+            "attention": "grouped",
+            "bias": True,
+            "tied": True,
+        },
+    ],
+    ids=["a stage with no weights", "a key's bias, whose gradient is rounding"],
+)
+def test_megatron_resumes(config):
+    prop = load_property(built_in_properties()["megatron-parallel"])
+    with Runner(Settings(device="cpu")) as runner:
+        trial = attempt(runner, prop, prop.parse(config | {"resumes": True}, "the test"))
+    assert trial.outcome == "passed"

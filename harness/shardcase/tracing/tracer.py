@@ -113,7 +113,7 @@ class Tracer:
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
-        modules_before = {id(module) for module in sys.modules.values()}
+        modules_before = {id(module) for module in sys.modules.copy().values()}
         ended = stopped = False
         with contextlib.ExitStack() as stack:
             self._install(stack)
@@ -426,7 +426,7 @@ def _place() -> tuple[int, int, int]:
 def _imported_since(before: set[int]) -> list[str]:
     ours = {*sys.stdlib_module_names, "torch", "shardcase", "shardcase_fixtures"}
     files = []
-    for name, module in list(sys.modules.items()):
+    for name, module in sys.modules.copy().items():
         if id(module) not in before and name.partition(".")[0] not in ours:
             file = getattr(module, "__dict__", {}).get("__file__")
             if isinstance(file, str) and file.endswith(".py"):

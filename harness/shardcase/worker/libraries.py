@@ -135,7 +135,7 @@ class Learner:
     def modules(self) -> list[str]:
         """In the program's order, and without those that another of them imports."""
         names = {}
-        for name, module in list(sys.modules.items()):
+        for name, module in sys.modules.copy().items():
             attributes = getattr(module, "__dict__", {})
             has_its_name = getattr(attributes.get("__spec__"), "name", None) == name
             if has_its_name and _package(name) not in self._unsafe:
@@ -143,7 +143,7 @@ class Learner:
         safe = set(names.values())
         return [
             names[file]
-            for file, importers in list(self._importers.items())
+            for file, importers in self._importers.copy().items()
             if file in names and safe.isdisjoint(importers)
         ]
 
@@ -224,7 +224,7 @@ class Imported:
         found: dict[int, list[_Binding]] = defaultdict(list)
         for module, turn in turns.items():
             namespace = getattr(sys.modules.get(module), "__dict__", {})
-            for name, value in list(namespace.items()):
+            for name, value in namespace.copy().items():
                 if callable(value):
                     found[id(value)].append(_Binding(turn, namespace, name))
         for key, bindings in found.items():

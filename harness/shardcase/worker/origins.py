@@ -35,7 +35,7 @@ def imported_instead() -> dict[str, str]:
     """The version of each, by its name on PyPI. A checkout on the path has no metadata."""
     hiding = {
         name: module
-        for name, module in list(sys.modules.items())
+        for name, module in sys.modules.copy().items()
         if "." not in name and name not in sys.stdlib_module_names
         if _hides_another(name, getattr(module, "__dict__", {}).get("__file__"))
     }

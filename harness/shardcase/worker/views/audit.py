@@ -136,6 +136,6 @@ def _announce_safetensors() -> None:
         return real(tensor_dict, filename, *args, **kwargs)
 
     # Its module for each framework takes the function by name, and may have done so already.
-    for name, module in list(sys.modules.items()):
+    for name, module in sys.modules.copy().items():
         if name.partition(".")[0] == "safetensors" and "serialize_file" in vars(module):
             vars(module)["serialize_file"] = announcing
