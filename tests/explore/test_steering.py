@@ -97,11 +97,11 @@ def search(tmp_path, monkeypatch):
     (folder / "space.py").write_text(SPACE)
     (folder / "scenario.py").write_text("def run(ctx, **config): ...")
 
-    def run(library, examples=40):
+    def run(library, examples=40, ending="crash"):
         def attempt(_, prop, config):
             outcome, failure = "passed", None
             if message := library(config):
-                outcome, failure = "crash", Failure("exception", 0, "ValueError", message)
+                outcome, failure = ending, Failure("exception", 0, "ValueError", message)
             elif prop.space.invalid(config):
                 outcome = "refused"
             trial = SimpleNamespace(environment=None, outcomes=[])
@@ -122,6 +122,11 @@ def test_a_known_finding_is_confirmed_and_then_rationed(search):
     (finding,) = search(b_fails).findings
     assert (finding.id, finding.shrunk) == ("b-fails", True)
     assert 1 < finding.examples <= 5
+
+
+def test_a_known_hang_is_confirmed_and_not_repeated(search):
+    (finding,) = search(b_fails, ending="hang").findings
+    assert (finding.id, finding.examples) == ("b-fails", 1)
 
 
 def test_another_fault_under_a_known_finding_s_labels_is_found_and_shrunk(search):

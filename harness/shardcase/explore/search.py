@@ -104,7 +104,8 @@ class Search:
         if config.brief not in self._examples:
             began = time.monotonic()
             example = self._examples[config.brief] = attempt(self._runner, prop, config)
-            if environment := example.trial.environment:
+            environment = example.trial.environment
+            if environment and prop.spec_of(config) == prop.spec:
                 record.version = environment.packages[name_of(prop.file.library)]
             seconds = time.monotonic() - began
             if not record.launcher:  # the first example also waits for the server

@@ -6,7 +6,8 @@ and then triples.
 
 An example ends at its first failure, so one that ends in a finding covers nothing. A configuration
 with the labels of an earlier finding is a *suspect*. Suspects are rationed, and not left out: those
-labels are often wider than the fault, and another fault may have them too.
+labels are often wider than the fault, and another fault may have them too. Only a finding that has
+hung is avoided altogether, since each repeat would wait for its deadline.
 """
 
 import heapq
@@ -111,6 +112,7 @@ class Steering:
         self._ended: dict[Combination, set[str | None]] = defaultdict(set)
         """For each pair, the findings in which its examples ended. None stands for a skip."""
         self._findings: Counter[str] = Counter()
+        self._hung: set[str] = set()
         self._examples = 0
 
     @property
@@ -152,6 +154,9 @@ class Steering:
         waiting = list(self._waiting.values())
         clear = [each for each in waiting if not each.suspected_of]
         suspects = [each for each in waiting if each.suspected_of]
+        quick = [each for each in suspects if self._hung.isdisjoint(each.suspected_of)]
+        if clear or quick:
+            suspects = quick
         repeats = self._findings.total() - len(self._findings)
         if clear and repeats >= _REPEATS * self._examples:
             suspects = []
@@ -187,6 +192,8 @@ class Steering:
             self._invalid.scale(pairs, 0)
         if tried.finding:
             self._findings[tried.finding] += 1
+            if tried.outcome == "hang":
+                self._hung.add(tried.finding)
         for name in candidate.suspected_of:
             if tried.finding:
                 self._regions[name].stopped += 1
