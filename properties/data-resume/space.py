@@ -61,6 +61,11 @@ class Config(Configuration):
         return "accelerate" in self.way
 
     @property
+    def all_shards(self) -> int:
+        """A concatenated stream has those of both its sources."""
+        return 2 * self.shards if self.step == "concatenate" else self.shards
+
+    @property
     def fewest_batches(self) -> int:
         """No rank has fewer in an epoch."""
         share = self.rows // self.ranks
@@ -115,7 +120,7 @@ def configurations(draw: st.DrawFn) -> Config:
 
 
 def invalid(config: Config) -> str | None:
-    too_few = config.is_stream and config.strategy == "shards" and config.shards < config.ranks
+    too_few = config.is_stream and config.strategy == "shards" and config.all_shards < config.ranks
     return "there are fewer shards than ranks" if too_few else None
 
 
@@ -126,9 +131,9 @@ def _dealt(config: Config) -> str:
     if not config.is_stream:
         return "indices"
     if config.is_prepared:
-        by_shards = config.shards >= config.ranks and not config.split_batches
+        by_shards = config.all_shards >= config.ranks and not config.split_batches
     else:
-        divides = config.shards % config.ranks == 0
+        divides = config.all_shards % config.ranks == 0
         by_shards = config.strategy == "shards" or (config.strategy == "auto" and divides)
     return "shards" if by_shards else "examples"
 

@@ -184,3 +184,10 @@ def test_a_fused_kernel_s_rounding_passes_and_a_lost_position_does_not(prop, tmp
         assert attempt(runner, copy, config).outcome == "passed"
         copy.scenario.write_text(f"{prop.scenario.read_text()}{PRELUDE}\n\n{planting}\n")
         assert "attention: query differs" in attempt(runner, copy, config).failure.message
+
+
+@pytest.mark.parametrize("prop", ["data-resume"], indirect=True)
+@pytest.mark.parametrize(("step", "dealt"), [("none", "examples"), ("concatenate", "shards")])
+def test_a_concatenated_stream_has_the_shards_of_both_sources(prop, step, dealt):
+    stream = {"way": "accelerate-stream", "ranks": 3, "shards": 2, "step": step}
+    assert prop.labels(prop.parse(stream, "the test"))["dealt"] == dealt
