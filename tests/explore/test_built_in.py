@@ -191,3 +191,13 @@ def test_a_fused_kernel_s_rounding_passes_and_a_lost_position_does_not(prop, tmp
 def test_a_concatenated_stream_has_the_shards_of_both_sources(prop, step, dealt):
     stream = {"way": "accelerate-stream", "ranks": 3, "shards": 2, "step": step}
     assert prop.labels(prop.parse(stream, "the test"))["dealt"] == dealt
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("prop", ["megatron-parallel"], indirect=True)
+def test_a_parallel_load_passes_where_a_rank_receives_shards_that_it_does_not_need(prop):
+    layout = {"data": 4, "expert_tensor": 2}
+    fields = {"train": layout, "resumes": True, "resume": layout, "checkpoint": "fully-parallel"}
+    config = prop.parse(fields | {"model": "experts", "microbatches": 4}, "the test")
+    with Runner(Settings(device="cpu", download=True)) as runner:
+        assert attempt(runner, prop, config).outcome == "passed"
