@@ -11,7 +11,7 @@ import transformers
 from torch.distributed.tensor import DTensor
 
 from shardcase_fixtures import Context, weights
-from shardcase_fixtures.reference import assert_matches, assert_sharded
+from shardcase_fixtures.reference import assert_matches, assert_sharded, nudged
 
 _RULES = {
     "hidden": {"model.embed_tokens": "embedding_colwise"},
@@ -155,8 +155,8 @@ def run(ctx: Context, **config: Any) -> None:
     assert_sharded(local.shape[1:], whole.get_parameter(name).shape[1:], parts=parts, name=name)
 
     results, reference = _call(ctx, model, c), _call(ctx, whole, c)
-    whole.zero_grad()
-    precise = _call(ctx, whole.to(torch.float64), c)
+    # A run in float64 would show too little noise, since these models' norms stay in float32.
+    precise = _call(ctx, nudged(whole, roundings=8), c)
     for name, result in results.items():
         assert_matches(result, reference[name], name=name, precise=precise[name])
     newer = hasattr(transformers.distributed, "consolidate_distributed_checkpoint")

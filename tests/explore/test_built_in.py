@@ -201,3 +201,12 @@ def test_a_parallel_load_passes_where_a_rank_receives_shards_that_it_does_not_ne
     config = prop.parse(fields | {"model": "experts", "microbatches": 4}, "the test")
     with Runner(Settings(device="cpu", download=True)) as runner:
         assert attempt(runner, prop, config).outcome == "passed"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("prop", ["transformers-tensor-parallel"], indirect=True)
+def test_rounding_behind_a_norm_that_stays_in_float32_passes(prop):
+    sizes = {"heads": 12, "kv_groups": 6, "inner_size": 4, "vocabulary": 55}
+    config = prop.parse(sizes | {"model": "gemma2", "degree": 3, "tied": True}, "the test")
+    with Runner(Settings(device="cpu")) as runner:
+        assert attempt(runner, prop, config).outcome == "passed"
