@@ -6,7 +6,7 @@ import sysconfig
 import pytest
 
 from shardcase.corpus.loading import load_case
-from shardcase.environments import downloads, locks, pythons, store
+from shardcase.environments import downloads, installer, locks, overrides, pythons, store
 from shardcase.environments.spec import Spec
 from shardcase.errors import BadInput
 
@@ -117,3 +117,19 @@ def test_a_download_is_announced_once_without_being_made(index):
     store.ensure(one)
     assert downloads.announcement([one, two], other_torch=False).endswith(": 1 package (1 MB).")
     assert downloads.announcement([one], other_torch=True) is None
+
+
+def test_asking_about_a_missing_python_does_not_download_it(index, tmp_path, monkeypatch):
+    missing = next((each for each in ("3.14", "3.13", "3.12") if not pythons.find(each)), None)
+    if not missing:
+        pytest.skip("this machine has every recent Python")
+    monkeypatch.delenv("UV_PYTHON_DOWNLOADS")
+    monkeypatch.setenv("UV_PYTHON_INSTALL_DIR", str(tmp_path / "pythons"))
+    monkeypatch.setenv("UV_PYTHON_INSTALL_MIRROR", f"http://{index.address}/pythons")
+    index.add("alpha", "1.0")
+    spec = Spec("mine", python=missing, requirements=("alpha==1.0",))
+
+    assert overrides.pinned("alpha", missing) == "alpha==1.0"
+    assert "alpha==1.0" in locks.pins(spec)
+    assert installer.ask("alpha", "--python-version", missing).stdout == "alpha==1.0\n"
+    assert not [path for path in index.requests if path.startswith("/pythons/")]

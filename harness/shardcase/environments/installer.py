@@ -130,6 +130,8 @@ def _uv(
         command = [find_uv_bin(), *arguments]
         if arguments[0] == "pip":
             command += options
+            # uv would fetch a Python that it is only asked to resolve for. Only `venv` needs one.
+            command.append("--no-python-downloads")
         yield (
             [*command, "--color=never", "--no-progress"],
             variables | {"UV_CONFIG_FILE": str(file), "UV_NO_WRAP": "1"},
