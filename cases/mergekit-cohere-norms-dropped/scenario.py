@@ -2,16 +2,17 @@
 
 from mergekit.config import MergeConfiguration
 from mergekit.merge import MergeOptions, run_merge
-from transformers import CohereConfig, CohereForCausalLM
+from transformers import AutoConfig, AutoModelForCausalLM
 
 from shardcase_fixtures import Context, hf, weights
 from shardcase_fixtures.reference import assert_matches
 
 
-def run(ctx: Context, norms: bool = True) -> None:
-    config = CohereConfig(**hf.SIZES, use_qk_norm=norms, bos_token_id=1, eos_token_id=2)
-    first = weights.initialised(CohereForCausalLM(config))
-    second = hf.as_if_tuned(CohereForCausalLM(config))
+def run(ctx: Context, model_type: str = "cohere") -> None:
+    settings = {"use_qk_norm": True, "bos_token_id": 1, "eos_token_id": 2}
+    config = AutoConfig.for_model(model_type, **hf.SIZES, **settings)
+    first = weights.initialised(AutoModelForCausalLM.from_config(config))
+    second = hf.as_if_tuned(AutoModelForCausalLM.from_config(config))
     first.save_pretrained("first")
     second.save_pretrained("second")
 
@@ -22,5 +23,5 @@ def run(ctx: Context, norms: bool = True) -> None:
 
     other = second.state_dict()
     average = {name: (tensor + other[name]) / 2 for name, tensor in first.state_dict().items()}
-    merged = CohereForCausalLM.from_pretrained("merged").state_dict()
+    merged = AutoModelForCausalLM.from_pretrained("merged").state_dict()
     assert_matches(merged, average, name="merged weights")
